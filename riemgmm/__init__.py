@@ -1,0 +1,1 @@
+"""Gaussian mixtures by Riemannian optimisation, and a toolkit for manifolds."""

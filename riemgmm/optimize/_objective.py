@@ -1,0 +1,44 @@
+"""What a solver sees of a cost."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Generic
+
+from riemgmm._arrays import Array
+from riemgmm.manifolds._manifold import Manifold, Point
+
+
+class Evaluation(ABC, Generic[Point]):
+    """A cost at one point. Whatever its derivatives share is computed once and kept here."""
+
+    point: Point
+    cost: float
+
+    @property
+    @abstractmethod
+    def gradient(self) -> Array:
+        """The Riemannian gradient."""
+
+    def precondition(self, vector: Array) -> Array:
+        """A positive-definite approximation of the inverse Hessian, applied to `vector`."""
+        return vector
+
+    def hessian(self, vector: Array) -> Array:
+        """The Riemannian Hessian applied to `vector`, where `Objective.has_hessian`."""
+        raise NotImplementedError
+
+    def longest_step(self, direction: Array) -> float:
+        """The largest multiple of `direction` that a line search should try."""
+        return math.inf
+
+
+class Objective(ABC, Generic[Point]):
+    """A cost on a manifold. `Problem` builds one from plain callables."""
+
+    manifold: Manifold[Point]
+    has_hessian: bool = False
+    has_preconditioner: bool = False
+
+    @abstractmethod
+    def evaluate(self, point: Point) -> Evaluation[Point]:
+        """The cost at `point`, with its derivatives on demand."""
