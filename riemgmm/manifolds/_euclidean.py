@@ -6,14 +6,21 @@ import numpy as np
 
 from riemgmm._arrays import Array, Seed
 from riemgmm.manifolds._manifold import DotProductManifold
+from riemgmm.manifolds._validation import Copies, positive_size, stack_shape
 
 
 class Euclidean(DotProductManifold[Array]):
-    """Arrays of the given shape, with the dot product."""
+    """Arrays of the given shape, or a stack of k of them, with the dot product."""
 
-    def __init__(self, *shape: int) -> None:
-        self.tangent_shape = shape
-        self.dim = math.prod(shape)
+    transport_is_isometric = True
+
+    def __init__(self, *shape: int, k: Copies = None) -> None:
+        sizes = [positive_size("Each size of a Euclidean space", size) for size in shape]
+        self.tangent_shape = (*stack_shape(k), *sizes)
+        self.dim = math.prod(self.tangent_shape)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(str, self.tangent_shape))})"
 
     def projection(self, point: Array, vector: Array) -> Array:
         return vector
@@ -25,5 +32,24 @@ class Euclidean(DotProductManifold[Array]):
     def random_point(self, rng: Seed = None) -> Array:
         return np.random.default_rng(rng).standard_normal(self.tangent_shape)
 
+    def typical_length(self, point: Array) -> float:
+        """It grows with the entries, or rounding would swallow a step from a large point."""
+        return max(1.0, 0.1 * float(np.abs(point).max()))
+
     def transport_stack(self, point_a: Array, point_b: Array, stack: Array) -> None:
         """Transport is the identity."""
+
+    def euclidean_to_riemannian_hessian(
+        self, point: Array, gradient: Array, hessian: Array, vector: Array
+    ) -> Array:
+        return hessian
+
+    def exp(self, point: Array, vector: Array) -> Array:
+        return self.retraction(point, vector)
+
+    def log(self, point_a: Array, point_b: Array) -> Array:
+        difference: Array = point_b - point_a
+        return difference
+
+    def parallel_transport(self, point_a: Array, point_b: Array, vector: Array) -> Array:
+        return vector

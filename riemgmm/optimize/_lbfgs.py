@@ -4,13 +4,12 @@ from dataclasses import dataclass, field
 from typing import Generic
 
 import numpy as np
-from scipy.linalg.blas import dtrsv
 
 from riemgmm._arrays import Array
 from riemgmm.manifolds._manifold import Manifold, Point
 from riemgmm.optimize._line_search import Armijo, LineSearch
 from riemgmm.optimize._objective import Evaluation
-from riemgmm.optimize._solver import Evaluator, Solver, Steps, StopReason
+from riemgmm.optimize._solver import Evaluator, Solver, Steps, StopReason, check_range
 
 
 @dataclass(frozen=True)
@@ -24,74 +23,98 @@ class LBFGS(Solver):
     line_search: LineSearch = field(default_factory=Armijo)
     max_bytes: int = 2**27
 
+    def __post_init__(self) -> None:
+        check_range("memory", self.memory, 0)
+        check_range("max_bytes", self.max_bytes, 0)
+
     def steps(self, evaluator: Evaluator[Point], start: Evaluation[Point]) -> Steps[Point]:
-        manifold, here = evaluator.manifold, start
-        capacity = max(1, min(self.memory, self.max_bytes // (2 * start.gradient.nbytes)))
+        manifold, here, guess = evaluator.manifold, start, 0.0
+        # A pair is two vectors, and the buffer has room for half as many pairs again.
+        capacity = max(1, min(self.memory, self.max_bytes // (3 * start.gradient.nbytes)))
         pairs = CurvaturePairs(manifold, capacity)
         while True:
-            direction = -pairs.inverse_hessian(here, here.gradient)
+            direction = pairs.inverse_hessian(here, -here.gradient)
             slope = manifold.inner_product(here.point, here.gradient, direction)
             found = None
             if slope < 0:
-                found = self.line_search.search(evaluator, here, direction, slope, 1.0)
+                guess = guess or evaluator.first_step(here, slope)
+                found = self.line_search.search(evaluator, here, direction, slope, guess)
             if found is None:
                 if not pairs.count:
                     return StopReason.STALLED
-                pairs = CurvaturePairs(manifold, capacity)
+                guess = 1.0 if evaluator.objective.has_preconditioner else pairs.scale
+                pairs.count = 0
                 continue
             there, step = found
             yield there
-            pairs.update(here, there, step * direction)
+            # Where the cost curves down the model learns nothing, so lengthen the step instead.
+            guess = 1.0 if pairs.update(here, there, step * direction) else 4 * step
             here = there
 
 
 class CurvaturePairs(Generic[Point]):
-    """Steps S and gradient changes Y, stacked so that the two-loop recursion is four products.
+    """Steps S and gradient changes Y, stacked so that the two-loop recursion is six products.
 
     With R the upper triangle of SYᵀ and D its diagonal, H·g = r + Sᵀc, where
-    Ra = Sg,  r = γP(g − Yᵀa)  and  Rᵀc = Da − Yr.
+    a = R⁻¹Sg,  r = γP(g − Yᵀa)  and  c = R⁻ᵀ(Da − Yr).
+
+    The pairs are a window that slides along a buffer, so dropping the oldest seldom moves any.
     """
 
     def __init__(self, manifold: Manifold[Point], capacity: int) -> None:
         self.manifold = manifold
+        self.capacity = capacity
         self.count = 0
         self.scale = 1.0
-        # One spare slot takes the newest pair before it is known to be usable.
-        self._pairs = np.empty((capacity + 1, 2, *manifold.tangent_shape))
-        self._triangle = np.zeros((capacity + 1, capacity + 1))
+        self._end = 0
+        slots = capacity + max(1, capacity // 2)
+        self._pairs = np.empty((slots, 2, *manifold.tangent_shape))
+        self._rows = self._pairs.reshape(slots, 2, -1)
+        self._vectors = self._pairs.reshape(2 * slots, *manifold.tangent_shape)
+        self._inverse = np.zeros((slots, slots))
+        self._diagonal = np.empty(slots)
 
     def inverse_hessian(self, here: Evaluation[Point], vector: Array) -> Array:
         """H·vector at `here`."""
-        count, products = self.count, self.manifold.inner_products
-        if not count:
+        if not self.count:
             return here.precondition(vector)
-        steps, changes = self._pairs[:count, 0], self._pairs[:count, 1]
-        triangle = self._triangle[:count, :count]
-        a = dtrsv(triangle, products(here.point, steps, vector))
-        r = self.scale * here.precondition(vector - _combine(a, changes))
-        c = dtrsv(triangle, triangle.diagonal() * a - products(here.point, changes, r), trans=1)
-        return r + _combine(c, steps)
+        window, products = slice(self._end - self.count, self._end), self.manifold.inner_products
+        pairs, rows, inverse = (
+            self._pairs[window],
+            self._rows[window],
+            self._inverse[window, window],
+        )
+        a = inverse @ products(here.point, pairs[:, 0], vector)
+        r = self.scale * here.precondition(vector - (a @ rows[:, 1]).reshape(vector.shape))
+        c = (self._diagonal[window] * a - products(here.point, pairs[:, 1], r)) @ inverse
+        result: Array = r + (c @ rows[:, 0]).reshape(vector.shape)
+        return result
 
-    def update(self, here: Evaluation[Point], there: Evaluation[Point], step: Array) -> None:
-        """Carry the pairs to `there`, and add that step's pair if its curvature is positive."""
-        manifold, count, pairs = self.manifold, self.count, self._pairs
-        pairs[count, 0], pairs[count, 1] = step, here.gradient
-        stack = pairs[: count + 1].reshape(-1, *step.shape)
-        manifold.transport_stack(here.point, there.point, stack)
-        change = np.subtract(there.gradient, pairs[count, 1], out=pairs[count, 1])
-        column = manifold.inner_products(there.point, pairs[: count + 1, 0], change)
+    def update(self, here: Evaluation[Point], there: Evaluation[Point], step: Array) -> bool:
+        """Carry the pairs to `there`. Add that step's pair if it curves up, and say if it did."""
+        if self._end == len(self._pairs):
+            self._rewind()
+        manifold, pairs, new = self.manifold, self._pairs, self._end
+        first = new - self.count
+        pairs[new, 0], pairs[new, 1] = step, here.gradient
+        manifold.transport_stack(here.point, there.point, self._vectors[2 * first : 2 * new + 2])
+        change = pairs[new, 1, ...]
+        np.subtract(there.gradient, change, out=change)
+        column = manifold.inner_products(there.point, pairs[first : new + 1, 0], change)
+        curvature = float(column[-1])
         size = manifold.inner_product(there.point, change, there.precondition(change))
-        if not (column[count] > 0 and size > 0):
-            return
-        self.scale = column[count] / size
-        self._triangle[: count + 1, count] = column
-        if count + 1 < len(pairs):
-            self.count += 1
-        else:
-            pairs[:-1] = pairs[1:]
-            self._triangle[:-1, :-1] = self._triangle[1:, 1:]
+        if not (curvature > 0 and size > 0):
+            return False
+        self.scale = curvature / size
+        inverse = self._inverse
+        inverse[first:new, new] = inverse[first:new, first:new] @ column[:-1] / -curvature
+        inverse[new, new], self._diagonal[new] = 1 / curvature, curvature
+        self._end += 1
+        self.count = min(self.count + 1, self.capacity)
+        return True
 
-
-def _combine(coefficients: Array, stack: Array) -> Array:
-    total: Array = coefficients @ stack.reshape(len(stack), -1)
-    return total.reshape(stack.shape[1:])
+    def _rewind(self) -> None:
+        count, window = self.count, slice(self._end - self.count, self._end)
+        self._pairs[:count], self._diagonal[:count] = self._pairs[window], self._diagonal[window]
+        self._inverse[:count, :count] = self._inverse[window, window]
+        self._end = count

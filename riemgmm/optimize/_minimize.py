@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple
 
 import numpy as np
@@ -12,11 +12,15 @@ from riemgmm.manifolds._manifold import Point
 from riemgmm.optimize._gain import remaining_gain
 from riemgmm.optimize._lbfgs import LBFGS
 from riemgmm.optimize._objective import Evaluation, Objective
-from riemgmm.optimize._solver import Evaluator, Solver, StopReason
+from riemgmm.optimize._progress import Progress
+from riemgmm.optimize._solver import Evaluator, Solver, StopReason, raise_unless_undefined
 
 
 class Record(NamedTuple):
-    """One accepted iterate of a run; iteration 0 is the start."""
+    """One accepted iterate of a run; iteration 0 is the start.
+
+    The cost never rises: a step that rounding makes look uphill repeats the cost before it.
+    """
 
     iteration: int
     cost: float
@@ -46,7 +50,7 @@ class Run(Generic[Point]):
     iterations: int
     evaluations: int
     reason: StopReason
-    history: tuple[Record, ...]
+    history: tuple[Record, ...] = field(repr=False)
 
     @property
     def converged(self) -> bool:
@@ -71,48 +75,95 @@ def minimize(
     estimated to be within `gain_tolerance` of its limit. It stops after `max_iterations` accepted
     steps or `max_time` seconds, or when `callback` returns True.
     """
-    evaluator, manifold = Evaluator(problem), problem.manifold
-    began = time.perf_counter()
-    history: list[Record] = []
-    costs: list[float] = []
+    if not (solver is None or isinstance(solver, Solver)):
+        raise TypeError(f"solver must be an instance such as LBFGS(), not {solver!r}.")
+    limits = _Limits(gradient_tolerance, gain_tolerance, max_iterations, max_time)
+    loop = _Loop(Evaluator(problem, gradient_tolerance), limits, callback)
+    # Trial points may leave the cost's domain; they are rejected, so NumPy need not warn.
+    with np.errstate(all="ignore"):
+        here, reason = loop.run(solver or LBFGS(), problem.manifold.as_point(x0))
+    iterations, cost, norm, _, _ = loop.history[-1]
+    evaluations = loop.evaluator.evaluations
+    return Run(here.point, cost, norm, iterations, evaluations, reason, tuple(loop.history))
 
-    def reason_to_stop(here: Evaluation[Point]) -> StopReason | None:
-        iteration, evaluations = len(history), evaluator.evaluations
-        norm, seconds = manifold.norm(here.point, here.gradient), time.perf_counter() - began
-        history.append(Record(iteration, here.cost, norm, evaluations, seconds))
-        costs.append(here.cost)
-        if callback and iteration:
-            state = State(here.point, here.cost, norm, iteration, evaluations)
-            if callback(state):
+
+class _Limits(NamedTuple):
+    gradient_tolerance: float
+    gain_tolerance: float
+    max_iterations: int
+    max_time: float
+
+
+class _Loop(Generic[Point]):
+    """The history of one run, and its rules for stopping."""
+
+    def __init__(
+        self,
+        evaluator: Evaluator[Point],
+        limits: _Limits,
+        callback: Callable[[State[Point]], bool | None] | None,
+    ) -> None:
+        for name, limit in zip(limits._fields, limits, strict=True):
+            if not limit >= 0:
+                raise ValueError(f"{name} must be zero or more, not {limit!r}.")
+        self.evaluator, self.limits = evaluator, limits
+        # The callback runs under the caller's floating-point settings, not the loop's.
+        self.callback = np.errstate(**np.geterr())(callback) if callback else None
+        self.history: list[Record] = []
+        self.costs: list[float] = []
+        self.began = time.perf_counter()
+
+    def run(self, solver: Solver, point: Point) -> tuple[Evaluation[Point], StopReason]:
+        """The last accepted iterate, and the reason that it is the last."""
+        evaluator, here = self.evaluator, self._start(point)
+        progress, steps = Progress(evaluator, here), solver.steps(evaluator, here)
+        reason = self._record(here, here.cost)
+        while not reason:
+            try:
+                there = next(steps)
+            except StopIteration as end:
+                stalled = end.value is StopReason.STALLED
+                return here, progress.diagnose(here) if stalled else end.value
+            cost, lowest = there.cost, self.costs[-1]
+            if cost > lowest + evaluator.noise(here):
+                return here, progress.diagnose(here)
+            reason = self._record(there, cost if cost < lowest else lowest)
+            reason, here = reason or progress.verdict(here, there, len(self.costs)), there
+        return here, reason
+
+    def _start(self, point: Point) -> Evaluation[Point]:
+        remedy = "Start from a point where the cost and its gradient are finite."
+        try:
+            here = self.evaluator.at(point)
+            cost = here.cost
+        except (ValueError, ArithmeticError) as error:
+            raise_unless_undefined(error)
+            raise ValueError(f"The cost is undefined at the start ({error}). {remedy}") from error
+        if not math.isfinite(cost):
+            raise ValueError(f"The cost is {cost} at the start. {remedy}")
+        if not math.isfinite(norm := self.evaluator.gradient_norm(here)):
+            raise ValueError(f"The gradient's norm is {norm} at the start. {remedy}")
+        self.evaluator.cost_scale = min(1.0, max(abs(cost), norm))
+        return here
+
+    def _record(self, here: Evaluation[Point], cost: float) -> StopReason | None:
+        """Add an iterate to the history, and say whether it meets a limit."""
+        evaluator, iteration = self.evaluator, len(self.history)
+        gradient_tolerance, gain_tolerance, max_iterations, max_time = self.limits
+        norm, seconds = evaluator.gradient_norm(here), time.perf_counter() - self.began
+        self.history.append(Record(iteration, cost, norm, evaluator.evaluations, seconds))
+        self.costs.append(cost)
+        if self.callback and iteration:
+            state = State(here.point, cost, norm, iteration, evaluator.evaluations)
+            if self.callback(state):
                 return StopReason.CALLBACK
         if norm <= gradient_tolerance:
             return StopReason.GRADIENT
         if gain_tolerance:
             step = here.precondition(here.gradient)
-            gain = 0.5 * manifold.inner_product(here.point, here.gradient, step)
-            if remaining_gain(costs, gain) <= gain_tolerance:
+            gain = 0.5 * evaluator.manifold.inner_product(here.point, here.gradient, step)
+            if remaining_gain(self.costs, gain) <= gain_tolerance:
                 return StopReason.GAIN
         if iteration >= max_iterations:
             return StopReason.MAX_ITERATIONS
         return StopReason.MAX_TIME if seconds >= max_time else None
-
-    # Trial points may leave the cost's domain; they are rejected, so NumPy need not warn.
-    with np.errstate(all="ignore"):
-        here = evaluator.at(manifold.as_point(x0))
-        steps = (solver or LBFGS()).steps(evaluator, here)
-        while not (reason := reason_to_stop(here)):
-            try:
-                here = next(steps)
-            except StopIteration as end:
-                reason = end.value
-                break
-    last = history[-1]
-    return Run(
-        here.point,
-        here.cost,
-        last.gradient_norm,
-        last.iteration,
-        evaluator.evaluations,
-        reason,
-        tuple(history),
-    )

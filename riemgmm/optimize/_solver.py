@@ -22,6 +22,8 @@ class StopReason(StrEnum):
     MAX_TIME = "the time limit was reached"
     CALLBACK = "the callback asked to stop"
     STALLED = "no step lowers the cost"
+    ROUNDING = "rounding error hides any further progress"
+    UNBOUNDED = "the cost appears to have no lower bound"
 
     @property
     def converged(self) -> bool:
@@ -31,14 +33,22 @@ class StopReason(StrEnum):
 
 Steps: TypeAlias = Generator[Evaluation[Point], None, StopReason]
 
+# The share of a cost that may be rounding error: a thousand units in the last place.
+COST_NOISE = 2e-13
+
 
 class Evaluator(Generic[Point]):
     """One run's access to its objective: it counts evaluations and rejects undefined points."""
 
-    def __init__(self, objective: Objective[Point]) -> None:
+    def __init__(self, objective: Objective[Point], gradient_tolerance: float = 0.0) -> None:
         self.objective = objective
         self.manifold = objective.manifold
+        self.gradient_tolerance = gradient_tolerance
         self.evaluations = 0
+        # A cost near 0 may be a difference of larger terms; this is a guess at their size.
+        self.cost_scale = 0.0
+        self._measured: Evaluation[Point] | None = None
+        self._norm = math.nan
 
     def at(self, point: Point) -> Evaluation[Point]:
         """The evaluation at `point`."""
@@ -49,9 +59,50 @@ class Evaluator(Generic[Point]):
         """The evaluation at the retraction of `vector`, or None where the cost is undefined."""
         try:
             trial = self.at(self.manifold.retraction(here.point, vector))
-        except np.linalg.LinAlgError:
+            return trial if math.isfinite(trial.cost) else None
+        except (ValueError, ArithmeticError) as error:
+            raise_unless_undefined(error)
             return None
-        return trial if math.isfinite(trial.cost) else None
+
+    def gradient_norm(self, here: Evaluation[Point]) -> float:
+        """The norm of the gradient; it is not finite where that is undefined."""
+        if here is not self._measured:
+            try:
+                self._norm = self.manifold.norm(here.point, here.gradient)
+            except (ValueError, ArithmeticError) as error:
+                raise_unless_undefined(error)
+                self._norm = math.nan
+            self._measured = here
+        return self._norm
+
+    def noise(self, here: Evaluation[Point]) -> float:
+        """The size below which a change in the cost may be rounding error."""
+        size = abs(here.cost)
+        return COST_NOISE * (size if size > self.cost_scale else self.cost_scale)
+
+    def first_step(self, here: Evaluation[Point], slope: float) -> float:
+        """The multiple of −P·grad to try with no history, given `slope` = −⟨grad, P·grad⟩.
+
+        A preconditioner makes 1 natural. Without one, only the manifold knows a scale.
+        """
+        if self.objective.has_preconditioner or not slope < 0:
+            return 1.0
+        return self.manifold.typical_length(here.point) / math.sqrt(-slope)
+
+
+def raise_unless_undefined(error: Exception) -> None:
+    """Re-raise `error`, unless it says that a point is outside a function's domain."""
+    outside = isinstance(error, np.linalg.LinAlgError | ArithmeticError)
+    # The math module has no exception of its own for log(−1), nor SciPy for an overflowed input.
+    if not (outside or any(sign in str(error) for sign in ("math domain", "infs or NaNs"))):
+        raise error
+
+
+def check_range(name: str, value: float, low: float, high: float = math.inf) -> None:
+    """Raise unless the setting `name` lies strictly between `low` and `high`."""
+    if not (isinstance(value, int | float | np.number) and low < value < high):
+        limits = f"above {low}" if high == math.inf else f"between {low} and {high}"
+        raise ValueError(f"{name} must be a number {limits}, not {value!r}.")
 
 
 class Solver(ABC):

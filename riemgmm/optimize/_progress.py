@@ -1,0 +1,59 @@
+"""Notice a run that gets nowhere, or that has nowhere to get to."""
+
+from typing import Any, Generic
+
+import numpy as np
+
+from riemgmm.manifolds._manifold import Point
+from riemgmm.optimize._objective import Evaluation
+from riemgmm.optimize._solver import Evaluator, StopReason
+
+
+class Progress(Generic[Point]):
+    """An iterate makes progress if it lowers the cost beyond rounding, or else the gradient norm.
+
+    Gradient norms need not fall at every step, and less so the longer a run takes. So patience
+    grows with the run, but ends at once when the steps move only the point's last digits.
+    """
+
+    def __init__(self, evaluator: Evaluator[Point], start: Evaluation[Point]) -> None:
+        self._evaluator = evaluator
+        self._cost = start.cost
+        self._norm = self._first_norm = evaluator.gradient_norm(start)
+        self._abyss = -1e50 * max(abs(start.cost), self._norm)
+        self._idle = self._motionless = 0
+
+    def verdict(
+        self, here: Evaluation[Point], there: Evaluation[Point], iteration: int
+    ) -> StopReason | None:
+        """The reason, if any, to give up after the step from `here` to `there`."""
+        cost, norm = there.cost, self._evaluator.gradient_norm(there)
+        if norm < self._norm or cost < self._cost - self._evaluator.noise(there):
+            self._cost, self._norm = cost, norm
+            self._idle = self._motionless = 0
+            return StopReason.UNBOUNDED if cost < self._abyss else None
+        self._idle += 1
+        self._motionless += _same_to_rounding(here.point, there.point)
+        if self._motionless >= 2 or self._idle >= 20 + iteration // 4:
+            return self.diagnose(there)
+        return None
+
+    def diagnose(self, here: Evaluation[Point]) -> StopReason:
+        """Why there is no progress: rounding if the gradient is tiny, and otherwise the cost.
+
+        A large gradient with no way down is a wrong gradient, a kink, or the edge of a domain.
+        """
+        evaluator = self._evaluator
+        norm, size = evaluator.gradient_norm(here), max(abs(here.cost), evaluator.cost_scale)
+        fall = norm * evaluator.manifold.typical_length(here.point)
+        tiny = fall <= 1e-7 * size or norm <= 1e-10 * self._first_norm
+        return StopReason.ROUNDING if tiny else StopReason.STALLED
+
+
+def _same_to_rounding(before: Any, after: Any) -> bool:
+    """Whether two points agree to about 14 digits. Points of unknown types never do."""
+    if isinstance(before, tuple | list):
+        return all(map(_same_to_rounding, before, after))
+    if not isinstance(before, np.ndarray | float):
+        return False
+    return bool(np.abs(after - before).max() <= 1e-14 * np.abs(before).max())
