@@ -46,6 +46,8 @@ def standard_log(shift: Array, factor: Array, offset: Array) -> tuple[Array, Arr
         bend = symmetrize(outer(shift, shift) - excess @ excess)
         return shift - 0.5 * excess @ shift, excess + 0.5 * bend
     axes, deviations, _ = np.linalg.svd(factor)
+    if not shift.any():
+        return shift, from_spectrum(axes, 2 * np.log(deviations))
     generator, d = _shoot(axes.T @ shift, deviations).generator, len(shift)
     return axes @ generator[d, :d], congruence(axes, -generator[:d, :d])
 
@@ -61,10 +63,12 @@ class _Shot:
         root = np.eye(2 * d + 1)
         root[d, :d], root[d + 1 :, d] = shift, -shift
         root[d + 1 :, :d] = upper - upper.T - 0.5 * outer(shift, shift)
-        vectors, values, _ = np.linalg.svd(root * np.r_[1 / deviations, 1, deviations])
+        root *= np.r_[1 / deviations, 1, deviations]
+        vectors, values, right = np.linalg.svd(root)
+        # Taken this way, the small upper rows of each vector keep their own digits.
+        logs, large = 2 * np.log(values[:d]), root @ right[:d].T / values[:d]
         # Eigenvalues pair as λ and 1/λ, with the outer blocks of their vectors swapped. The small
         # ones are lost to rounding, so rebuild them from the large.
-        logs, large = 2 * np.log(values[:d]), vectors[:, :d]
         small = large[np.r_[d + 1 : 2 * d + 1, d, :d]]
         self.generator = from_spectrum(large, logs) - from_spectrum(small, logs)
         self.energy = 0.25 * float(logs @ logs)
@@ -99,13 +103,14 @@ class _Shot:
 def _shoot(shift: Array, deviations: Array) -> _Shot:
     """The shortest shot at N(shift, diag(deviations)²), by a damped Newton method."""
     i, j = np.triu_indices(len(shift), 1)
-    # The twist that minimises tr Λ is exact for d = 1, for equal means and for round B.
+    # The twist that minimises tr Λ is near the best one, unless the means are far apart.
     contrast = np.tanh(np.log(deviations[i] / deviations[j]))
     shot = _Shot(shift, deviations, 0.5 * shift[i] * shift[j] * contrast)
     if not len(i):
         return shot
     for _ in range(_MAX_SHOTS):
         step = shot.newton_step()
+        promised = abs(step @ shot.miss)
         for _ in range(40):
             trial = _Shot(shift, deviations, shot.twist + step)
             if trial.energy <= shot.energy + shot.rounding:
@@ -113,7 +118,7 @@ def _shoot(shift: Array, deviations: Array) -> _Shot:
             step /= 2
         settled = shot.energy - trial.energy <= shot.rounding
         if settled and np.abs(trial.miss).max() >= 0.5 * np.abs(shot.miss).max():
-            if np.abs(shot.miss).max() > 1e-6 * np.sqrt(shot.energy):
+            if max(promised, shot.rounding) > 1e-6 * (1 + shot.energy):
                 break
             return shot
         shot = trial

@@ -17,7 +17,8 @@ class GradientDescent(Solver):
     Borwein, 1988). That follows the cost's scale, and breaks the zigzag of exact searches.
     """
 
-    line_search: LineSearch = field(default_factory=Armijo)
+    # A lax test would accept steps so long that the retraction has turned back.
+    line_search: LineSearch = field(default_factory=lambda: Armijo(sufficient_decrease=0.1))
     initial_step: float | None = None
 
     def __post_init__(self) -> None:

@@ -75,6 +75,9 @@ class Armijo(LineSearch):
                 if evaluator.gradient_norm(trial) < math.inf:
                     return trial, step
                 change = math.inf
+            elif trial and evaluator.learn_noise(here, trial, step * direction, step * slope):
+                noise = evaluator.noise(here)
+                continue
             step *= self.contraction or _contraction(step * slope, change, trials)
         return None
 
@@ -82,7 +85,7 @@ class Armijo(LineSearch):
 def _contraction(predicted: float, change: float, trials: int) -> float:
     """The share of a failed step to try next. It gets bolder, in case the scale is far off."""
     if change == math.inf:
-        return 0.25 if trials <= 2 else 0.01
+        return 0.25 if trials <= 8 else 0.01
     return min(0.5, max(0.1 if trials <= 2 else 1e-3, _parabola_minimum(predicted, change)))
 
 
@@ -113,9 +116,12 @@ class _Ray(Generic[Point]):
 
     def probe(self, step: float) -> _Probe[Point]:
         """The change in cost at `step`: measured, or from the slopes if rounding hides it."""
-        trial = self.evaluator.step(self.here, step * self.direction)
+        vector = step * self.direction
+        trial = self.evaluator.step(self.here, vector)
         if trial is None:
             return _Probe(step, math.inf)
+        if self.evaluator.learn_noise(self.here, trial, vector, step * self.slope):
+            self.noise = self.evaluator.noise(self.here)
         probe = _Probe(step, trial.cost - self.here.cost, math.nan, trial)
         if -step * self.slope <= self.noise and abs(probe.change) <= self.noise:
             self.blind_trials += 1
@@ -125,14 +131,11 @@ class _Ray(Generic[Point]):
 
     def take_slope(self, probe: _Probe[Point]) -> bool:
         """Fill in ⟨grad, transported direction⟩; False, and mark the probe, if it is undefined."""
-        trial, manifold = probe.trial, self.evaluator.manifold
-        if trial is None or not self.evaluator.gradient_norm(trial) < math.inf:
+        if probe.trial and math.isnan(probe.slope):
+            probe.slope = self.evaluator.slope(self.here, probe.trial, self.direction)
+        if not math.isfinite(probe.slope):
             probe.change = math.inf
-            return False
-        if math.isnan(probe.slope):
-            carried = manifold.transport(self.here.point, trial.point, self.direction)
-            probe.slope = manifold.inner_product(trial.point, trial.gradient, carried)
-        return True
+        return probe.change < math.inf
 
 
 @dataclass(frozen=True)
@@ -161,6 +164,15 @@ class StrongWolfe(LineSearch):
         step: float,
     ) -> Found[Point]:
         ray, longest = _Ray(evaluator, here, direction, slope), here.longest_step(direction)
+        while True:
+            noise, found = ray.noise, self._bracket(ray, step, longest)
+            # A search that noise misled is worth repeating once that noise is known.
+            if found or ray.noise == noise:
+                return found
+            ray.blind_trials = 0
+
+    def _bracket(self, ray: _Ray[Point], step: float, longest: float) -> Found[Point]:
+        slope, noise = ray.slope, ray.noise
         low: _Probe[Point] = _Probe(0.0, 0.0, slope)
         high: _Probe[Point] | None = None
         probe = self._aim(ray, min(step, longest), longest)
@@ -176,10 +188,12 @@ class StrongWolfe(LineSearch):
                 if probe.slope * (high.step - probe.step if high else 1) >= 0:
                     high = low
                 low = probe
+            if ray.noise > noise:
+                return None
             if not remaining or ray.blind_trials >= _MAX_BLIND_TRIALS:
                 break
             # The slope is only nearly the derivative, so a bracket can close on no solution.
-            if high and abs(high.step - low.step) < 0.01 * low.step:
+            if high and abs(high.step - low.step) < _closed(high) * low.step:
                 break
             probe = ray.probe(_narrow(low, high) if high else min(_widen(low, slope), longest))
         if low.trial and (low.change < -ray.noise or abs(low.slope) < -0.99 * slope):
@@ -198,6 +212,11 @@ class StrongWolfe(LineSearch):
 
 
 _BY_SLOPES = StrongWolfe(max_trials=8)
+
+
+def _closed(high: _Probe[Point]) -> float:
+    """The relative width at which to give up on a bracket; two slopes make it more trustworthy."""
+    return 0.25 if math.isnan(high.slope) else 0.01
 
 
 def _widen(low: _Probe[Point], first_slope: float) -> float:

@@ -117,6 +117,8 @@ class _Loop(Generic[Point]):
         """The last accepted iterate, and the reason that it is the last."""
         evaluator, here = self.evaluator, self._start(point)
         progress, steps = Progress(evaluator, here), solver.steps(evaluator, here)
+        # Whatever noise turns up later, the run may not end above its start.
+        ceiling = here.cost + evaluator.noise(here)
         reason = self._record(here, here.cost)
         while not reason:
             try:
@@ -125,7 +127,7 @@ class _Loop(Generic[Point]):
                 stalled = end.value is StopReason.STALLED
                 return here, progress.diagnose(here) if stalled else end.value
             cost, lowest = there.cost, self.costs[-1]
-            if cost > lowest + evaluator.noise(here):
+            if cost > lowest and (cost > lowest + evaluator.noise(here) or cost > ceiling):
                 return here, progress.diagnose(here)
             reason = self._record(there, cost if cost < lowest else lowest)
             reason, here = reason or progress.verdict(here, there, len(self.costs)), there

@@ -1,5 +1,6 @@
 """Notice a run that gets nowhere, or that has nowhere to get to."""
 
+import math
 from typing import Any, Generic
 
 import numpy as np
@@ -13,7 +14,8 @@ class Progress(Generic[Point]):
     """An iterate makes progress if it lowers the cost beyond rounding, or else the gradient norm.
 
     Gradient norms need not fall at every step, and less so the longer a run takes. So patience
-    grows with the run, but ends at once when the steps move only the point's last digits.
+    grows with the run, but ends once steps move only the point's last digits, or the gradient
+    proves to be noise.
     """
 
     def __init__(self, evaluator: Evaluator[Point], start: Evaluation[Point]) -> None:
@@ -34,9 +36,23 @@ class Progress(Generic[Point]):
             return StopReason.UNBOUNDED if cost < self._abyss else None
         self._idle += 1
         self._motionless += _same_to_rounding(here.point, there.point)
+        if self._idle % 4 == 2 and self._gradient_is_noise(here, norm):
+            return StopReason.ROUNDING
         if self._motionless >= 2 or self._idle >= 20 + iteration // 4:
             return self.diagnose(there)
         return None
+
+    def _gradient_is_noise(self, here: Evaluation[Point], next_norm: float) -> bool:
+        """Whether a twentieth of the last step changes the gradient as much as all of it might."""
+        evaluator, manifold = self._evaluator, self._evaluator.manifold
+        norm = max(next_norm, evaluator.gradient_norm(here))
+        if evaluator.last_step is None or self.diagnose(here) is StopReason.STALLED:
+            return False
+        near = evaluator.step(here, evaluator.last_step / 20)
+        if near is None or not evaluator.gradient_norm(near) < math.inf:
+            return False
+        change = near.gradient - manifold.transport(here.point, near.point, here.gradient)
+        return manifold.norm(near.point, change) > 0.3 * norm
 
     def diagnose(self, here: Evaluation[Point]) -> StopReason:
         """Why there is no progress: rounding if the gradient is tiny, and otherwise the cost.
@@ -46,14 +62,14 @@ class Progress(Generic[Point]):
         evaluator = self._evaluator
         norm, size = evaluator.gradient_norm(here), max(abs(here.cost), evaluator.cost_scale)
         fall = norm * evaluator.manifold.typical_length(here.point)
-        tiny = fall <= 1e-7 * size or norm <= 1e-10 * self._first_norm
+        tiny = fall**2 <= size * evaluator.noise(here) or norm <= 1e-10 * self._first_norm
         return StopReason.ROUNDING if tiny else StopReason.STALLED
 
 
 def _same_to_rounding(before: Any, after: Any) -> bool:
-    """Whether two points agree to about 14 digits. Points of unknown types never do."""
+    """Whether two points agree to about 15 digits. Points of unknown types never do."""
     if isinstance(before, tuple | list):
         return all(map(_same_to_rounding, before, after))
     if not isinstance(before, np.ndarray | float):
         return False
-    return bool(np.abs(after - before).max() <= 1e-14 * np.abs(before).max())
+    return bool(np.abs(after - before).max() <= 1e-15 * np.abs(before).max())

@@ -35,6 +35,8 @@ Steps: TypeAlias = Generator[Evaluation[Point], None, StopReason]
 
 # The share of a cost that may be rounding error: a thousand units in the last place.
 COST_NOISE = 2e-13
+# An ill-conditioned cost has more, and may prove it, up to this share.
+MAX_COST_NOISE = 1e-8
 
 
 class Evaluator(Generic[Point]):
@@ -47,6 +49,8 @@ class Evaluator(Generic[Point]):
         self.evaluations = 0
         # A cost near 0 may be a difference of larger terms; this is a guess at their size.
         self.cost_scale = 0.0
+        self.noise_share = COST_NOISE
+        self.last_step: Array | None = None
         self._measured: Evaluation[Point] | None = None
         self._norm = math.nan
 
@@ -57,6 +61,7 @@ class Evaluator(Generic[Point]):
 
     def step(self, here: Evaluation[Point], vector: Array) -> Evaluation[Point] | None:
         """The evaluation at the retraction of `vector`, or None where the cost is undefined."""
+        self.last_step = vector
         try:
             trial = self.at(self.manifold.retraction(here.point, vector))
             return trial if math.isfinite(trial.cost) else None
@@ -78,7 +83,32 @@ class Evaluator(Generic[Point]):
     def noise(self, here: Evaluation[Point]) -> float:
         """The size below which a change in the cost may be rounding error."""
         size = abs(here.cost)
-        return COST_NOISE * (size if size > self.cost_scale else self.cost_scale)
+        return self.noise_share * (size if size > self.cost_scale else self.cost_scale)
+
+    def slope(self, here: Evaluation[Point], trial: Evaluation[Point], direction: Array) -> float:
+        """⟨grad, transported `direction`⟩ at `trial`; NaN where the gradient is undefined."""
+        if not self.gradient_norm(trial) < math.inf:
+            return math.nan
+        carried = self.manifold.transport(here.point, trial.point, direction)
+        return self.manifold.inner_product(trial.point, trial.gradient, carried)
+
+    def learn_noise(
+        self, here: Evaluation[Point], trial: Evaluation[Point], step: Array, predicted: float
+    ) -> bool:
+        """Raise `noise`, and say so, if the cost rose more over a short step than its slopes allow.
+
+        `predicted` is ⟨grad, step⟩. Only a rise that is small enough to be noise costs a gradient.
+        """
+        noise, rise = self.noise(here), trial.cost - here.cost
+        size, manifold = noise / self.noise_share, self.manifold
+        if not max(noise, -2 * predicted) < rise < MAX_COST_NOISE * size:
+            return False
+        if manifold.norm(here.point, step) > 1e-3 * manifold.typical_length(here.point):
+            return False
+        if not rise > 2 * abs(self.slope(here, trial, step)):
+            return False
+        self.noise_share = min(10 * rise / size, MAX_COST_NOISE)
+        return True
 
     def first_step(self, here: Evaluation[Point], slope: float) -> float:
         """The multiple of −P·grad to try with no history, given `slope` = −⟨grad, P·grad⟩.

@@ -51,10 +51,13 @@ class TrustRegions(Solver):
         first_norm = evaluator.gradient_norm(start)
         radius = self.initial_radius or _first_radius(evaluator, start)
         max_inner = self.max_inner or 2 * manifold.dim
+        # The length over which the model last failed; a finite difference must be well within it.
+        detail = math.inf
         while True:
             radius = min(radius, self.max_radius)
-            exact = evaluator.objective.has_hessian
-            hessian = here.hessian if exact else partial(finite_difference_hessian, evaluator, here)
+            hessian: Callable[[Array], Array] = here.hessian
+            if not evaluator.objective.has_hessian:
+                hessian = partial(finite_difference_hessian, evaluator, here, max_t=1e-3 * detail)
             target = self._residual_target(evaluator, here, first_norm)
             model = truncated_cg(manifold, here, hessian, radius, target, max_inner)
             found = None
@@ -68,6 +71,8 @@ class TrustRegions(Solver):
             visible = -predicted > evaluator.noise(here)
             agreement = (there.cost - here.cost) / predicted if visible else 1.0
             radius = _next_radius(radius, model.length, share, agreement)
+            taken = share * model.length
+            detail = taken if abs(agreement - 1) > 0.25 else max(detail, taken)
             here = there
 
     def _residual_target(
@@ -118,7 +123,7 @@ def truncated_cg(
     It goes to the boundary if an iterate would cross it, or if the curvature is not positive.
     """
     point, inner = here.point, manifold.inner_product
-    vector, residual = manifold.zero_vector(point), here.gradient
+    vector, residual = manifold.zero_vector(point), manifold.projection(point, here.gradient)
     direction = -here.precondition(residual)
     size = -inner(point, residual, direction)
     # In the metric of P⁻¹: ⟨η, η⟩, ⟨η, d⟩ and ⟨d, d⟩, for the direction d.
@@ -158,11 +163,11 @@ def truncated_cg(
 
 
 def finite_difference_hessian(
-    evaluator: Evaluator[Point], here: Evaluation[Point], vector: Array
+    evaluator: Evaluator[Point], here: Evaluation[Point], vector: Array, max_t: float = math.inf
 ) -> Array:
     """(T·grad(R(tv)) − grad)/t for a tiny t, with T the transport back; NaN if undefined."""
     manifold, point = evaluator.manifold, here.point
-    t = 1e-7 * manifold.typical_length(point) / (manifold.norm(point, vector) or 1.0)
+    t = min(max_t, 1e-7 * manifold.typical_length(point) / (manifold.norm(point, vector) or 1.0))
     try:
         near = evaluator.at(manifold.retraction(point, t * vector))
         carried = manifold.transport(near.point, point, near.gradient)
