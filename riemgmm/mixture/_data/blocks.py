@@ -1,0 +1,110 @@
+"""Cut rows into the blocks that kernels work on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from riemgmm._arrays import Array
+
+# Matrix products run on tiles of this many rows, so block sizes are multiples of it.
+TILE = 128
+
+
+class BlockSizes(NamedTuple):
+    """The most rows in a block without, and with, missing cells."""
+
+    complete: int
+    incomplete: int
+
+
+class Patterns(NamedTuple):
+    """Runs of rows that miss the same m cells: `missing` is (runs, m), the others (runs,)."""
+
+    missing: Array
+    starts: Array
+    lengths: Array
+
+
+class Block:
+    """Rows (b, d) that each miss `n_missing` cells, their weights, and where they came from."""
+
+    def __init__(
+        self, rows: Array, weights: Array | None, index: slice | Array, n_missing: int = 0
+    ) -> None:
+        self.rows = rows
+        self.weights = weights
+        self.index = index
+        self.n_missing = n_missing
+        self.size = len(rows)
+        # A block that lasts between passes holds its features, and the basis they are in.
+        self.lasts = False
+        self.features: tuple[object, Array] | None = None
+
+    @cached_property
+    def observed(self) -> Array:
+        """1 where a cell has a value and 0 elsewhere, shape (d, b)."""
+        return np.ascontiguousarray(~np.isnan(self.rows.T), dtype=float)
+
+    def columns(self) -> Array:
+        """The values as float64, shape (d, b), with 0 in missing cells."""
+        columns = np.ascontiguousarray(self.rows.T, dtype=float)
+        return np.where(self.observed, columns, 0.0) if self.n_missing else columns
+
+    @cached_property
+    def patterns(self) -> Patterns:
+        """The runs of equal missing cells."""
+        gaps = np.isnan(self.rows)
+        starts = np.flatnonzero(np.r_[True, (gaps[1:] != gaps[:-1]).any(1)])
+        missing = np.nonzero(gaps[starts])[1].reshape(len(starts), self.n_missing)
+        return Patterns(missing, starts, np.diff(starts, append=self.size))
+
+
+@dataclass(frozen=True)
+class Part:
+    """Consecutive rows of a source, from row `start`, of which only `columns` count."""
+
+    rows: Array
+    weights: Array | None
+    start: int
+    columns: Array | None = None
+
+    def blocks(self, sizes: BlockSizes, maybe_missing: bool = True) -> Iterator[Block]:
+        """The rows of positive weight: complete ones, then the rest sorted by their gaps."""
+        rows = self.rows if self.columns is None else self.rows[:, self.columns]
+        weights = None if self.weights is None else self.weights.astype(float, copy=False)
+        gaps = np.isnan(rows) if maybe_missing and rows.dtype.kind == "f" else None
+        if (gaps is None or not gaps.any()) and (weights is None or weights.all()):
+            for span in even_spans(len(rows), sizes.complete):
+                index = slice(self.start + span.start, self.start + span.stop)
+                yield Block(rows[span], None if weights is None else weights[span], index)
+            return
+        for n_missing, group in _groups(gaps, weights, len(rows)):
+            for span in even_spans(len(group), sizes.incomplete if n_missing else sizes.complete):
+                at = group[span]
+                block_weights = None if weights is None else weights[at]
+                yield Block(rows.take(at, 0), block_weights, self.start + at, n_missing)
+
+
+def _groups(gaps: Array | None, weights: Array | None, n: int) -> Iterator[tuple[int, Array]]:
+    """Positions of the rows of positive weight that miss 0, 1, 2, … cells."""
+    counts = np.zeros(n, int) if gaps is None else np.einsum("ij->i", gaps, dtype=int)
+    if weights is not None:
+        counts[weights == 0] = -1
+    for n_missing in np.flatnonzero(np.bincount(counts + 1)[1:]):
+        group = np.flatnonzero(counts == n_missing)
+        if gaps is not None and n_missing:
+            group = group[np.lexsort(np.packbits(gaps.take(group, 0), axis=1).T)]
+        yield int(n_missing), group
+
+
+def even_spans(n: int, longest: int) -> list[slice]:
+    """Cut range(n) into nearly equal spans of whole tiles, about `longest` rows or fewer."""
+    if n <= longest:
+        return [slice(0, n)] if n else []
+    count = -(-n // longest)
+    count += count % 2  # An odd count would leave one of two threads idle.
+    length = -(-n // (count * TILE)) * TILE
+    return [slice(start, min(start + length, n)) for start in range(0, n, length)]

@@ -1,0 +1,28 @@
+"""Find repeated rows."""
+
+import numpy as np
+
+from riemgmm._arrays import Array
+
+
+def distinct_rows(rows: Array, weights: Array | None = None) -> tuple[Array, Array]:
+    """The distinct rows of (n, d), as float64 in their first order, and each one's total weight.
+
+    Sorting one hash per row is far quicker than sorting rows. Neighbours are then compared in
+    full, so a collision cannot merge different rows.
+    """
+    values = np.add(rows, 0.0, dtype=float, order="C")  # Adding 0 turns −0 into 0.
+    bits = values.view(np.uint64)
+    multipliers = np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64)
+    order = ((bits ^ (bits >> np.uint64(32))) @ (2 * multipliers + 1)).argsort()
+    ordered = bits.take(order, 0)
+    differences = np.einsum("ij->i", ordered[1:] != ordered[:-1])
+    starts = np.flatnonzero(np.concatenate([[True], differences]))
+    totals = np.full(len(rows), -1.0)
+    totals[np.minimum.reduceat(order, starts)] = (
+        np.diff(starts, append=len(rows))
+        if weights is None
+        else np.add.reduceat(weights[order], starts, dtype=float)
+    )
+    firsts = np.flatnonzero(totals >= 0)
+    return values.take(firsts, 0), totals[firsts]

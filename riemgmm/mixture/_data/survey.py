@@ -1,0 +1,117 @@
+"""One look at all rows before a fit: their range, their weight, and a bounded sample."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from riemgmm._arrays import Array
+from riemgmm.mixture._data import table
+from riemgmm.mixture._data.blocks import Part
+from riemgmm.mixture._data.rows import Rows
+
+GOLDEN_FRACTION = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Facts about the rows of positive weight. None depends on chunking or on an `rng`.
+
+    The sample holds each column's extreme rows at their own weight, so that the starts see stray
+    values, and its weights estimate the weight that each of its rows stands for.
+    """
+
+    n_rows: int
+    total_weight: float
+    has_missing: bool
+    lowest: Array
+    highest: Array
+    sample: Array
+    sample_weights: Array
+
+    @property
+    def sample_is_whole(self) -> bool:
+        """Whether the sample is all the rows."""
+        return len(self.sample) == self.n_rows
+
+
+class _Summary(NamedTuple):
+    start: int
+    n_rows: int
+    weight: float
+    has_missing: bool
+    extremes: Array  # (2, d): the least value, and minus the greatest
+    extreme_positions: Array
+
+
+def _summarize(part: Part) -> _Summary:
+    columns = np.ascontiguousarray(part.rows.T, dtype=float)
+    n_rows, weight, positions = len(part.rows), float(len(part.rows)), None
+    if part.weights is not None:
+        table.check_weights(part.weights)
+        positions = np.flatnonzero(part.weights)
+        n_rows, weight = len(positions), float(part.weights.sum(dtype=float))
+        columns = columns.take(positions, 1)
+    if not n_rows:
+        nothing = np.full((2, len(columns)), np.inf)
+        return _Summary(part.start, 0, 0.0, False, nothing, np.zeros(nothing.shape, int))
+    each = np.arange(len(columns))
+    where = np.array([columns.argmin(1), columns.argmax(1)])
+    has_missing = bool(np.isnan(columns[each, where[0]]).any())  # argmin finds any NaN.
+    if has_missing:
+        where = np.array([np.fmin(columns, np.inf).argmin(1), np.fmax(columns, -np.inf).argmax(1)])
+    extremes = np.fmin(columns[each, where] * [[1], [-1]], np.inf)
+    if has_missing and np.isinf(columns).any():
+        extremes[:, np.isinf(columns).any(1)] = -np.inf
+    where = where if positions is None else positions[where]
+    return _Summary(part.start, n_rows, weight, has_missing, extremes, part.start + where)
+
+
+def _pick(
+    marks: dict[int, Array] | None, extreme: Array, mark_weight: float, part: Part
+) -> tuple[Array, Array]:
+    """The rows whose share of the cumulative weight holds a mark, and the extreme rows."""
+    n = len(part.rows)
+    weights = np.ones(n) if part.weights is None else part.weights.astype(float)
+    if marks is not None:
+        own = extreme[(extreme >= part.start) & (extreme < part.start + n)] - part.start
+        hits = marks[part.start]
+        if part.weights is not None:
+            cumulative = weights.cumsum()
+            last = np.searchsorted(cumulative, cumulative[-1])
+            hits = np.minimum(np.searchsorted(cumulative, hits, side="right"), last)
+        own_weights = weights[own]
+        weights = mark_weight * np.bincount(hits.astype(int), minlength=n)
+        weights[own] = own_weights
+    chosen = np.flatnonzero(weights)
+    return part.rows[chosen].astype(float, copy=False), weights[chosen]
+
+
+def survey(rows: Rows, sample_size: int, names: table.Names) -> Survey:
+    """Survey `rows`, refusing data that cannot be fitted."""
+    parts = list(rows.map(_summarize))
+    n_rows = sum(part.n_rows for part in parts)
+    if not n_rows:
+        raise ValueError("sample_weight is zero for every row. Give some rows a positive weight.")
+    extremes = np.array([part.extremes for part in parts])
+    lowest, highest = extremes.min(0) * [[1], [-1]]
+    if len(empty := np.flatnonzero(lowest > highest)):
+        raise ValueError(
+            f"X has no value at all in {table.describe_columns(empty, names)}. Drop what is empty."
+        )
+    table.refuse_huge_values(np.array([lowest, highest]), names)
+    all_positions = np.array([part.extreme_positions for part in parts])
+    positions = np.unique(np.take_along_axis(all_positions, extremes.argmin(0)[None], 0))
+
+    edges = np.cumsum([0.0] + [part.weight for part in parts])
+    total, marks = float(edges[-1]), None
+    if n_rows > 1.5 * sample_size:
+        # Multiples of the golden ratio cover sorted data evenly and match no period in it.
+        spread = np.sort((0.5 + GOLDEN_FRACTION * np.arange(sample_size)) % 1) * total
+        cuts = np.searchsorted(spread, edges)
+        marks = {p.start: spread[cuts[i] : cuts[i + 1]] - edges[i] for i, p in enumerate(parts)}
+    picked = rows.map(partial(_pick, marks, positions, total / sample_size))
+    sample, weights = map(np.concatenate, zip(*picked, strict=True))
+    has_missing = any(part.has_missing for part in parts)
+    return Survey(n_rows, total, has_missing, lowest, highest, sample, weights)

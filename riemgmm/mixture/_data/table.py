@@ -1,0 +1,147 @@
+"""Turn what callers pass as data into a numeric matrix and its column names."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from riemgmm._arrays import Array
+
+Names: TypeAlias = tuple[str, ...] | None
+
+NUMERIC_KINDS = "biuf"
+# Squares of larger values, divided by a small variance, would overflow.
+LARGEST_VALUE = 1e100
+
+
+def is_dask(X: Any) -> bool:
+    """Whether X is a Dask collection, found without importing Dask."""
+    return hasattr(X, "__dask_graph__")
+
+
+def column_names(X: Any) -> Names:
+    """The labels of a frame, as text. Arrays, and frames labelled 0, 1, 2, …, have none."""
+    if not hasattr(X, "columns"):
+        name = getattr(X, "name", None) if hasattr(X, "index") else None
+        return (name,) if isinstance(name, str) else None
+    labels = list(X.columns)
+    if labels == list(range(len(labels))):
+        return None
+    names = tuple(map(str, labels))
+    if len(set(names)) < len(names):
+        repeated = sorted({name for name in names if names.count(name) > 1})
+        raise ValueError(f"X repeats the column names {repeated}. Give each column its own name.")
+    return names
+
+
+def describe_columns(positions: Sequence[int] | Array, names: Names) -> str:
+    """A phrase such as "columns 'a', 'b'" or "column 3"."""
+    labels = [repr(names[i]) if names else str(i) for i in positions]
+    more = f" and {len(labels) - 20} more" if len(labels) > 20 else ""
+    return f"column{'s' * (len(labels) > 1)} {', '.join(labels[:20])}{more}"
+
+
+def as_numbers(values: Any, what: str) -> Array:
+    """`values` as an array of real numbers, with missing cells as NaN. Arrays are not copied."""
+    if hasattr(values, "toarray"):
+        raise ValueError(f"{what} is sparse. Pass a dense array, such as {what}.toarray().")
+    if np.ma.isMaskedArray(values):
+        values = values.astype(float).filled(np.nan)
+    elif hasattr(values, "isna") and np.asarray(values).dtype == object:
+        values = values.astype(object).mask(values.isna(), np.nan)
+    try:
+        array = np.asarray(values)
+        if array.dtype == object and not any(isinstance(v, str | bytes) for v in array.flat):
+            array = array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{what} must be real numbers in rows of one length: {error}") from error
+    if array.dtype.kind not in NUMERIC_KINDS:
+        held = "text" if array.dtype.kind in "OSUT" else f"{array.dtype} values"
+        raise ValueError(f"{what} holds {held}. Drop it, or convert it to real numbers.")
+    return array
+
+
+def as_matrix(X: Any) -> Array:
+    """X as an (n, d) array of any real type; shape (n,) is one column."""
+    if hasattr(X, "columns") and len(X.columns):
+        columns = [as_numbers(X[label], f"Column {label!r}") for label in X.columns]
+        return np.array(columns, dtype=float).T
+    return as_two_dimensional(as_numbers(X, "X"))
+
+
+def as_two_dimensional(array: Array) -> Array:
+    """A NumPy or Dask array of shape (n,) or (n, d), as (n, d)."""
+    if array.ndim not in (1, 2):
+        raise ValueError(
+            f"X must have shape (n, d), or (n,) for one column; got {array.shape}. "
+            "Reshape it so that each row is one observation."
+        )
+    return array[:, None] if array.ndim == 1 else array
+
+
+def reorder(X: Any, names: Names) -> Any:
+    """A frame with its columns in the order of `names`; anything else as it is."""
+    given = column_names(X) if hasattr(X, "columns") else None
+    if given is None or given == names:
+        return X
+    if names is None:
+        # Labels that are shuffled positions say where the columns of an unnamed fit have gone.
+        names = tuple(map(str, range(len(given))))
+        if set(given) != set(names):
+            return X
+    if set(given) != set(names):
+        raise ValueError(
+            f"X has the columns {list(given)}, but the mixture needs {list(names)}. "
+            "Select or rename them, or pass an array to match by position."
+        )
+    label = dict(zip(given, X.columns, strict=True))
+    return X[[label[name] for name in names]]
+
+
+def refuse_huge_values(rows: Array, names: Names) -> None:
+    """Raise if a value in (n, d) is infinite or nearly so."""
+    if max(-float(np.fmin.reduce(rows, None)), float(np.fmax.reduce(rows, None))) > LARGEST_VALUE:
+        huge = np.flatnonzero((abs(rows.astype(float)) > LARGEST_VALUE).any(0))
+        raise ValueError(
+            f"X has infinity, or values beyond {LARGEST_VALUE:g}, in "
+            f"{describe_columns(huge, names)}. Rescale or drop them, or mark them as NaN."
+        )
+
+
+def check_weights(weights: Array) -> None:
+    """Raise unless all weights are finite and not negative."""
+    if len(weights) and not (weights.min() >= 0 and weights.max() < np.inf):
+        raise ValueError("sample_weight must be finite and not negative. Use 0 to leave a row out.")
+
+
+def check_weight_shape(shape: tuple[int, ...], n: int) -> None:
+    """Raise unless there is one weight per row."""
+    if shape != (n,):
+        raise ValueError(f"sample_weight must have one value per row, shape ({n},); got {shape}.")
+
+
+def as_row(values: Any, d: int, names: Names) -> Array:
+    """One finite row, shape (1, d). A dict, Series or frame is matched to `names`."""
+    if names and hasattr(values, "keys"):
+        by_name = {str(label): values[label] for label in values.keys()}  # noqa: SIM118
+        if missing := [name for name in names if name not in by_name]:
+            raise ValueError(f"values has no entry for {missing}. Label it, or pass a list.")
+        values = [by_name[name] for name in names]
+    row = as_numbers(values, "values").astype(float).reshape(1, -1)
+    if row.size != d or not np.isfinite(row).all():
+        raise ValueError(
+            f"values must be {d} finite numbers, one for each given column; got {values!r}. "
+            "For many rows at once, use regress."
+        )
+    return row
+
+
+def like(X: Any, rows: Any, names: Names) -> Any:
+    """`rows`, whose columns follow `names`, laid out as X is."""
+    if not hasattr(X, "columns"):
+        return rows[:, 0] if np.ndim(X) == 1 else rows
+    ordered = list(reorder(X, names).columns)
+    if ordered != list(X.columns):
+        rows = rows[:, [ordered.index(label) for label in X.columns]]
+    is_pandas = hasattr(X, "iloc") and not is_dask(X)
+    return type(X)(rows, index=X.index, columns=X.columns) if is_pandas else rows

@@ -1,0 +1,105 @@
+"""Fit one Gaussian mixture."""
+
+from collections.abc import Callable
+from typing import Any
+
+from riemgmm._arrays import Array, Seed
+from riemgmm.manifolds import Manifold
+from riemgmm.mixture import _given as given
+from riemgmm.mixture._checks import choose, whole_number
+from riemgmm.mixture._covariance import COVARIANCE_TYPES
+from riemgmm.mixture._data import table
+from riemgmm.mixture._job import Job, Options, open_job
+from riemgmm.mixture._mixture import Mixture
+from riemgmm.mixture._parameters import Parameters
+from riemgmm.mixture._race import Entrant
+from riemgmm.mixture._report import build_result, warn_about
+from riemgmm.mixture._result import FitResult, FitState
+from riemgmm.mixture._search import Search
+
+
+def fit(
+    X: Any,
+    k: int,
+    *,
+    covariance_type: str | None = None,
+    solver: str = Options.solver,
+    init: Any = None,
+    n_init: int | None = None,
+    sample_weight: Any = None,
+    reg_covar: float | None = None,
+    fixed: given.Fixed = None,
+    mean_manifold: Manifold[Array] | None = None,
+    tol: float = Options.tol,
+    max_iter: int = Options.max_iter,
+    callback: Callable[[FitState], bool | None] | None = None,
+    progress: bool | None = None,
+    n_threads: int | None = None,
+    rng: Seed = None,
+) -> FitResult:
+    """Fit k Gaussians to the rows of X by maximum likelihood.
+
+    X is (n, d), or (n,) for one column: an array, list, DataFrame, memory map or Dask collection.
+    NaN cells are missing at random.
+
+    - `covariance_type`: "full", "tied", "diag" or "spherical". By default that of a `Mixture`
+      given as `init`, or else "full".
+    - `solver`: "lbfgs", "rcg", "rgd", "trust-regions" or "em".
+    - `init`: by default, varied starts race. A `Mixture`, labels (n,) or responsibilities (n, k)
+      are the only start, and keep their order. "kmeans", "whitened", "k-means++", "random-rows"
+      or "random" races starts of that kind alone.
+    - `n_init`: the number of raced starts; by default 6, or up to 36 on small data.
+    - `sample_weight`: frequencies, shape (n,).
+    - `reg_covar`: the variance added to each column; by default it follows the column's units.
+    - `fixed`: parameters of `init` to hold, as `["means"]` or `{"means": [0]}`.
+    - `mean_manifold`: a manifold of arrays with d entries, on which the means must lie.
+    - `tol`: stop once the gain that remains is estimated under this, in nats a row.
+    - `max_iter`: the most accepted steps on all rows.
+    - `callback`: given a `FitState` after each step; returning True stops the fit.
+    - `progress`: force the progress line on or off.
+    - `n_threads`: by default, as many as BLAS uses. The result does not depend on it.
+    - `rng`: a seed or a `numpy.random.Generator`.
+    """
+    k = whole_number("k", k, 1)
+    if covariance_type is None:
+        covariance_type = init.covariance_type if isinstance(init, Mixture) else "full"
+    kind = choose("covariance_type", covariance_type, COVARIANCE_TYPES)
+    options = Options(
+        solver=solver,
+        init=init,
+        n_init=n_init,
+        sample_weight=sample_weight,
+        reg_covar=reg_covar,
+        fixed=fixed,
+        mean_manifold=mean_manifold,
+        tol=tol,
+        max_iter=max_iter,
+        callback=callback,
+        progress=progress,
+        n_threads=n_threads,
+        rng=rng,
+    )
+    raced = init is None or isinstance(init, str)
+    if isinstance(init, Mixture) and init.n_components != k:
+        raise ValueError(f"init has {init.n_components} components, but k is {k}. They must match.")
+    if not raced and not isinstance(init, Mixture) and table.is_dask(X):
+        raise ValueError("With Dask, init cannot be labels or responsibilities. Pass a Mixture.")
+    with open_job(X, k, kind, options) as job:
+        search = job.search(kind, k)
+        if raced:
+            entrants = search.race.run(search.draw(n_init, init))
+        else:
+            entrants = [Entrant("given", _given_start(job, search))]
+        result = build_result(search.best_of(entrants, job.settings(search)), search, not raced)
+    warn_about(result)
+    return result
+
+
+def _given_start(job: Job, search: Search) -> Parameters:
+    model = search.model
+    if isinstance(job.init, Mixture):
+        return model.hold(given.from_mixture(job.varying_init, model.kind))
+    in_order = job.likelihood(job.data.rows)
+    start = given.from_memberships(job.init, job.data, model, in_order)
+    job.full.passes += in_order.passes
+    return start

@@ -1,0 +1,122 @@
+"""What the caller supplies of the answer: a start, and the parameters to hold."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from riemgmm._arrays import Array, cholesky, identity
+from riemgmm.mixture._checks import choose
+from riemgmm.mixture._covariance import CovarianceType
+from riemgmm.mixture._data import table
+from riemgmm.mixture._data.blocks import Block
+from riemgmm.mixture._data.dataset import Dataset
+from riemgmm.mixture._likelihood import Likelihood
+from riemgmm.mixture._mixture import Mixture
+from riemgmm.mixture._model import Held, Model
+from riemgmm.mixture._parameters import SMALLEST_WEIGHT, Parameters
+from riemgmm.mixture._starts import Cloud
+from riemgmm.mixture._validation import conforming_blocks
+
+Fixed: TypeAlias = str | Iterable[str] | Mapping[str, Any] | None
+
+# Each round gains seven digits on a cluster that is tiny beside the data's range.
+LABEL_ROUNDS = 5
+
+
+def aligned(init: Mixture, d: int, names: table.Names) -> Mixture:
+    """`init`, with its columns in the data's order."""
+    if init.n_features != d:
+        raise ValueError(f"init has {init.n_features} columns, but X has {d}. They must match.")
+    if not names or not init.column_names:
+        return init
+    if set(names) != set(init.column_names):
+        raise ValueError(f"init has the columns {init.column_names}, but X has {names}.")
+    return init.marginal(names)
+
+
+def from_mixture(init: Mixture, kind: CovarianceType) -> Parameters:
+    """`init`, with its covariances averaged into the type `kind`."""
+    weights = init._parameters.weights
+    blocks = init._blocks
+    if kind.diagonal != init._kind.diagonal:
+        blocks = kind.blocks(init.covariances)
+    if kind != init._kind:
+        by_weight = len(weights) * weights[:, None, None, None] if kind.tied else 1
+        blocks = np.broadcast_to(kind.share(by_weight * blocks), blocks.shape)
+    return Parameters(weights, init.means.reshape(blocks.shape[:-1]), cholesky(blocks))
+
+
+def held_parameters(fixed: Fixed, init: Any, kind: CovarianceType, k: int) -> Held | None:
+    """What `fixed` holds of `init`, whose components are the first of k."""
+    if not fixed:
+        return None
+    if not isinstance(init, Mixture):
+        raise ValueError("fixed holds parameters of init, so pass a Mixture as init.")
+    masks = {name: np.zeros(k, bool) for name in ("weights", "means", "covariances")}
+    if not isinstance(fixed, Mapping):
+        fixed = dict.fromkeys(
+            [fixed] if isinstance(fixed, str) else fixed, range(init.n_components)
+        )
+    for name, components in fixed.items():
+        chosen = np.array(list(components) if np.iterable(components) else [components])
+        if chosen.size and not (
+            chosen.dtype.kind in "iu" and set(chosen) <= set(range(init.n_components))
+        ):
+            raise ValueError(
+                f"fixed[{name!r}] must list components from 0 to {init.n_components - 1}; "
+                f"got {components!r}."
+            )
+        choose("Each name in fixed", name, masks)[chosen.astype(int)] = True
+    weights, means, covariances = masks.values()
+    own = np.minimum(np.arange(k), init.n_components - 1)
+    values = from_mixture(init, kind).take(own)
+    values.weights[:] = np.maximum(init.weights[own], SMALLEST_WEIGHT)
+    blocks = np.zeros(values.factors.shape)
+    if covariances.any():
+        given = conforming_blocks(init.covariances[own[covariances]], kind)
+        covariances |= kind.tied  # Components that share a held covariance all hold it.
+        blocks[covariances] = given[:1] if kind.tied else given
+        values.factors[covariances] = cholesky(blocks[covariances])
+    if not weights.all() and values.weights[weights].sum() > 1 - 1e-9:
+        raise ValueError("The fixed weights sum to 1, which leaves none for the other components.")
+    return Held(weights, means, covariances, values, blocks)
+
+
+def from_memberships(init: Any, data: Dataset, model: Model, full: Likelihood) -> Parameters:
+    """The M-step of labels (n,) or responsibilities (n, k). `full` must have the rows in order."""
+    n, k = data.rows.n, model.k
+    values = np.asarray(init)
+    if values.shape == (n,):
+        classes, labels = np.unique(values, return_inverse=True)
+        if len(classes) != k or (classes != classes).any():
+            raise ValueError(
+                f"init has {len(classes)} different labels, but k is {k}. Give every row a label, "
+                "and every component some rows."
+            )
+    elif values.shape == (n, k):
+        values = table.as_numbers(values, "init")
+        if not (values.min() >= 0 and abs(values.sum(1) - 1).max() < 1e-3):
+            raise ValueError(
+                "Responsibilities in init must not be negative, and each row must sum to 1."
+            )
+    else:
+        raise ValueError(
+            f"init must be a strategy's name, a Mixture, labels of shape ({n},) or "
+            f"responsibilities of shape ({n}, {k}); got shape {values.shape}."
+        )
+
+    def given(block: Block) -> Array:
+        shares: Array = (
+            values[block.index] if values.ndim == 2 else identity(k)[labels[block.index]]
+        )
+        return shares.T
+
+    cloud = Cloud(data, model)
+    start = cloud.reference(model, np.tile(cloud.centre.T, (k, 1)))
+    for _ in range(LABEL_ROUNDS):
+        before = start.log_peaks()
+        start = model.em_step(start, full.statistics(start, given=given, exact=True))
+        if abs(start.log_peaks() - before).max() < 1:
+            break
+    return start._replace(weights=np.maximum(start.weights, SMALLEST_WEIGHT))

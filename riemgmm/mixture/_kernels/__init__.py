@@ -1,0 +1,1 @@
+"""The arithmetic on one block of rows."""

@@ -1,0 +1,120 @@
+"""The exact kernel: subtract each mean, whiten, and take moments in that frame."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from riemgmm._arrays import Array, invert_lower
+from riemgmm.mixture._data.blocks import Block
+from riemgmm.mixture._kernels.kernel import Kernel, whole_tiles
+from riemgmm.mixture._kernels.scratch import scratch
+from riemgmm.mixture._parameters import HALF_LOG_TWO_PI, Parameters
+
+BLOCK_CELLS = 2**17
+# From this block size on, gathering a component's own rows costs less than multiplying by zeros.
+SPARSE_FROM = 24
+NEGLIGIBLE = 1e-30
+
+
+class Whitened(NamedTuple):
+    """E[z | observed cells], (K, d, b), and an orthonormal basis (K, d, m, runs) of the rest."""
+
+    block: Block
+    z: Array
+    hidden: Array | None = None
+
+
+def direct_block_rows(components: int, d: int) -> int:
+    """Rows in a block: few enough for the cache, and enough to pay for reading the matrices."""
+    return whole_tiles(max(BLOCK_CELLS / (components * d), min(4 * d, 2**22 / (components * d))))
+
+
+class DirectKernel(Kernel[Whitened]):
+    """Accurate for any parameters, and the only kernel for rows with missing cells.
+
+    A missing cell frees z along one column of L⁻¹. With Q an orthonormal basis of those columns,
+    z given the observed cells has mean (I − QQᵀ)z and covariance QQᵀ, and the norm of that mean
+    is the marginal's Mahalanobis distance.
+    """
+
+    def __init__(self, parameters: Parameters, log_peaks: Array) -> None:
+        self.g, self.e = g, e = parameters.means.shape[-2:]
+        self.means = parameters.means.reshape(-1, g * e, 1)
+        self.whiteners = invert_lower(parameters.factors).reshape(-1, g * e, e)
+        self.log_peaks = log_peaks.reshape(-1, 1)
+        self.block_rows = direct_block_rows(len(self.means), g * e)
+
+    def log_joint(self, block: Block) -> tuple[Array, Whitened]:
+        shape = (*self.means.shape[:2], block.size)
+        z = np.subtract(block.columns(), self.means, out=scratch("centred", shape))
+        if block.n_missing:
+            z *= block.observed
+        if self.e == 1:
+            z *= self.whiteners
+        else:
+            z = np.matmul(self.whiteners, z, out=scratch("whitened", shape))
+        log_peaks, hidden = self.log_peaks, None
+        if block.n_missing:
+            log_volumes, hidden = self._marginalize(block, z)
+            log_peaks = log_peaks + block.n_missing * HALF_LOG_TWO_PI - log_volumes
+        log_joint = _dot(z, z)
+        log_joint *= -0.5
+        log_joint += log_peaks
+        return log_joint, Whitened(block, z, hidden)
+
+    def _marginalize(self, block: Block, z: Array) -> tuple[Array, Array | None]:
+        """Project z in place. Returns the log volume (K, b) of the freed columns, and Q."""
+        if self.e == 1:
+            return np.log(self.whiteners[..., 0]) @ (1 - block.observed), None
+        missing, _, lengths = block.patterns
+        hidden = self.whiteners.take(missing.T, 2)
+        log_volumes = np.zeros((len(z), len(lengths)))
+        for i in range(block.n_missing):  # Modified Gram-Schmidt, on all runs at once.
+            unit, later = hidden[:, :, i], hidden[:, :, i + 1 :]
+            norms = np.sqrt(_dot(unit, unit))
+            unit /= norms[:, None]
+            log_volumes += np.log(norms)
+            later -= unit[:, :, None] * np.einsum("kdp,kdmp->kmp", unit, later)[:, None]
+            by_row = unit.repeat(lengths, 2)
+            by_row *= _dot(by_row, z)[:, None]
+            z -= by_row
+        return log_volumes.repeat(lengths, 1), hidden
+
+    def quadratic(self, terms: Whitened, matrices: Array) -> Array:
+        z = terms.z.reshape(len(matrices), self.g, self.e, -1)
+        slopes = 0.5 * matrices[..., :-1, :-1] @ z + matrices[..., :-1, -1:]
+        constants: Array = 0.5 * matrices[..., -1, -1].sum(1, keepdims=True)
+        return _dot(terms.z, slopes.reshape(terms.z.shape)) + constants
+
+    def accumulate(self, terms: Whitened, responsibilities: Array) -> Array:
+        block, z, hidden = terms
+        count, g, e = len(z), self.g, self.e
+        moments = np.empty((count, g, e + 1, e + 1))
+        moments[..., -1, -1] = responsibilities.sum(1, keepdims=True)
+        first = (z @ responsibilities[..., None]).reshape(count, g, e)
+        moments[..., -1, :-1] = moments[..., :-1, -1] = first
+        second = moments[..., :-1, :-1]
+        if e >= SPARSE_FROM:
+            for j, shares in enumerate(responsibilities):
+                own = np.flatnonzero(abs(shares) > NEGLIGIBLE)
+                rows = z[j].take(own, 1)
+                second[j, 0] = (rows * shares[own]) @ rows.T
+        else:
+            weighted = np.multiply(z, responsibilities[:, None], out=scratch("weighted", z.shape))
+            second[...] = weighted.reshape(count, g, e, -1) @ z.reshape(count, g, e, -1).mT
+        if hidden is not None:
+            by_run = np.add.reduceat(responsibilities, block.patterns.starts, 1)
+            weighted = (hidden * by_run[:, None, None]).reshape(count, e, -1)
+            second[:, 0] += weighted @ hidden.reshape(count, e, -1).mT
+        elif block.n_missing:
+            second[..., 0, 0] += responsibilities @ (1 - block.observed).T
+        return moments
+
+    def moments(self, accumulated: Array) -> Array:
+        return accumulated
+
+
+def _dot(a: Array, b: Array) -> Array:
+    """Dot products along the middle axis of (K, d, b)."""
+    products: Array = np.einsum("kdb,kdb->kb", a, b)
+    return products

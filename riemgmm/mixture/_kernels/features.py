@@ -1,0 +1,174 @@
+"""The fast kernel: two matrix products against the quadratic features of the rows.
+
+A log density is linear in the products ỹ_a·ỹ_b, where ỹ = (y, 1) is a row in some fixed basis,
+and the moments are weighted sums of the same products.
+"""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from riemgmm._arrays import Array, cholesky, identity, invert_lower
+from riemgmm.mixture._data.blocks import TILE, Block
+from riemgmm.mixture._kernels.kernel import Kernel, whole_tiles
+from riemgmm.mixture._kernels.scratch import aligned, scratch
+from riemgmm.mixture._parameters import Parameters
+
+LOG_JOINT_BYTES = 3 * 2**17
+FEATURE_BYTES = 2**22
+# OpenBLAS multiplies without packing, several times faster, up to this many entries of the result.
+UNPACKED_ENTRIES = 1200
+
+
+class Layout(NamedTuple):
+    """Features are the upper triangles of g matrices ỹỹᵀ, with one constant for all, the last."""
+
+    feature_at: Array  # (g, e+1, e+1)
+    entry_of: Array  # (F,), flat positions in those matrices
+    multiplicity: Array  # (F,), of an entry in ½ỹᵀQỹ
+
+
+def feature_count(g: int, e: int) -> int:
+    """F."""
+    return g * e * (e + 3) // 2 + 1
+
+
+@cache
+def _layout(g: int, e: int) -> Layout:
+    rows, columns = (index[:-1] for index in np.triu_indices(e + 1))
+    feature_at = np.full((g, e + 1, e + 1), feature_count(g, e) - 1)
+    numbers = np.arange(g * len(rows)).reshape(-1, g).T
+    feature_at[:, rows, columns] = feature_at[:, columns, rows] = numbers
+    _, entry_of = np.unique(feature_at, return_index=True)
+    return Layout(feature_at, entry_of, np.append(np.where(rows == columns, 0.5, 1).repeat(g), 0))
+
+
+class Basis:
+    """Coordinates y = T(x − c) in which the narrowest components are round and central.
+
+    TᵀT is the mean precision and c the precision-weighted mean. That keeps the features' terms
+    small where they would cancel most.
+    """
+
+    def __init__(self, parameters: Parameters, dtype: Any) -> None:
+        self.dtype = np.dtype(dtype)
+        self.g, self.e = g, e = parameters.means.shape[-2:]
+        self.layout = _layout(g, e)
+        whiteners = invert_lower(parameters.factors).reshape(-1, g, e, e)
+        precisions = whiteners.mT @ whiteners
+        # A reversed Cholesky factorisation makes T lower triangular, as the whiteners are.
+        reverse = precisions.mean(0)[:, ::-1, ::-1] * (1 + 1e-12 * identity(e))
+        self.transform = cholesky(reverse).mT[:, ::-1, ::-1].copy()
+        inverse = invert_lower(self.transform)
+        means = parameters.means.reshape(-1, g, e, 1)
+        pull = (precisions @ (means - means[0])).mean(0)
+        self.centre = means[0] + inverse @ (inverse.mT @ pull)
+
+    def features(self, block: Block) -> Array:
+        """The block's features as (tiles, F, TILE), with zeros after its last row."""
+        if block.features is not None and block.features[0] is self:
+            return block.features[1]
+        block.features = None
+        g, e, tiles = self.g, self.e, -(-block.size // TILE)
+        centred = scratch("centred", (g * e, tiles * TILE))
+        np.subtract(block.rows.T, self.centre.reshape(-1, 1), out=centred[:, : block.size])
+        centred[:, block.size :] = 0
+        shape = (tiles, feature_count(g, e), TILE)
+        features = aligned(shape, self.dtype) if block.lasts else scratch("F", shape, self.dtype)
+        y = scratch("y", (tiles, e + 1, g, TILE), self.dtype)
+        by_tile = centred.reshape(g * e, tiles, TILE).swapaxes(0, 1)
+        if e == 1:
+            np.multiply(by_tile, self.transform[:, 0], out=y[:, 0], casting="same_kind")
+        else:
+            y[:, :e, 0] = np.matmul(self.transform[0], by_tile, out=scratch("Tx", by_tile.shape))
+        y[:, e] = features[:, -1] = 1
+        features[-1, -1, block.size - (tiles - 1) * TILE :] = 0
+        products, start = features[:, :-1].reshape(tiles, -1, g, TILE), 0
+        for a in range(e):
+            np.multiply(y[:, a:], y[:, a : a + 1], out=products[:, start : start + e + 1 - a])
+            start += e + 1 - a
+        if block.lasts:
+            block.features = self, features
+        return features
+
+
+class FeatureKernel(Kernel[Array]):
+    """Half the arithmetic of the direct kernel, and almost all of it in BLAS.
+
+    Its sums cancel when a component is narrow and far from the basis's centre: a log density is
+    off by about `cancellation` roundings, Σ_a Q_aa·E[ỹ_a²] for the worst component.
+    """
+
+    def __init__(self, parameters: Parameters, log_peaks: Array, basis: Basis) -> None:
+        self.basis = basis
+        g, e = basis.g, basis.e
+        count = log_peaks.size
+        # ỹ = spread·z̃, and z̃ = whiteners·ỹ.
+        spread = np.zeros((count, g, e + 1, e + 1))
+        spread[..., :e, :e] = parameters.factors.reshape(count, g, e, e)
+        spread[..., :e, e:] = parameters.means.reshape(count, g, e, 1) - basis.centre
+        spread[..., :e, :] = basis.transform @ spread[..., :e, :]
+        spread[..., e, e] = 1
+        self.whiteners = np.linalg.inv(spread)
+        upper = self.whiteners[..., :e, :]
+        forms = upper.mT @ upper
+        sizes = np.vecdot(spread, spread) * forms.diagonal(0, -2, -1)
+        self.cancellation = float(sizes.reshape(count, -1).sum(1).max())
+        self.exact_coefficients = -self._coefficients(forms)
+        self.exact_coefficients[:, -1] += log_peaks.ravel()
+        self.coefficients = self.exact_coefficients.astype(basis.dtype, copy=False)
+        size = basis.dtype.itemsize
+        self.block_rows = whole_tiles(
+            min(
+                max(LOG_JOINT_BYTES / (count * size), 512),
+                FEATURE_BYTES / (self.coefficients.shape[1] * size),
+            )
+        )
+
+    def _coefficients(self, forms: Array) -> Array:
+        """θ (K, F) such that θ·features = ½ỹᵀQỹ, summed over the g matrices Q."""
+        layout = self.basis.layout
+        coefficients: Array = forms.reshape(len(forms), -1).take(layout.entry_of, 1)
+        coefficients *= layout.multiplicity
+        coefficients[:, -1] = 0.5 * forms[..., -1, -1].sum(1)
+        return coefficients
+
+    def log_joint(self, block: Block) -> tuple[Array, Array]:
+        features = self.basis.features(block)
+        return _apply(self.coefficients, features, "log joint"), features
+
+    def quadratic(self, terms: Array, matrices: Array) -> Array:
+        coefficients = self._coefficients(self.whiteners.mT @ matrices @ self.whiteners)
+        return _apply(coefficients.astype(terms.dtype), terms, "quadratic")
+
+    def accumulate(self, terms: Array, responsibilities: Array) -> Array:
+        tiles, n_features, _ = terms.shape
+        count = len(responsibilities)
+        shares = responsibilities.reshape(count, tiles, TILE).swapaxes(0, 1)
+        if count * n_features <= UNPACKED_ENTRIES:
+            total: Array = (shares @ terms.mT).sum(0, dtype=float)
+            return total
+        sums = scratch("sums", (tiles, count, n_features), terms.dtype)
+        width = min(n_features, UNPACKED_ENTRIES // min(count, 24))
+        height = UNPACKED_ENTRIES // width
+        for j in range(0, count, height):
+            for f in range(0, n_features, width):
+                out = sums[:, j : j + height, f : f + width]
+                np.matmul(shares[:, j : j + height], terms[:, f : f + width].mT, out=out)
+        total = sums.sum(0, dtype=float)
+        return total
+
+    def moments(self, accumulated: Array) -> Array:
+        in_basis = accumulated.take(self.basis.layout.feature_at, 1)
+        moments: Array = self.whiteners @ in_basis @ self.whiteners.mT
+        return moments
+
+
+def _apply(coefficients: Array, features: Array, name: str) -> Array:
+    """coefficients·features as (K, tiles·TILE)."""
+    count, rows = len(coefficients), len(features) * TILE
+    # The spare columns keep rows from sharing cache sets.
+    out = scratch(name, (count, rows + 16), features.dtype)[:, :rows]
+    np.matmul(coefficients, features, out=out.reshape(count, -1, TILE).swapaxes(0, 1))
+    return out

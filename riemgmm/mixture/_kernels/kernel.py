@@ -1,0 +1,69 @@
+"""What a kernel computes on a block, and the softmax that joins its two halves."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from riemgmm._arrays import Array
+from riemgmm.mixture._data.blocks import TILE, Block
+
+Terms = TypeVar("Terms")
+
+# Exponents are clamped, because denormal numbers are slow.
+LOWEST_EXPONENT = {4: np.float32(-55), 8: np.float64(-600)}
+CLAMPED = float(np.exp(np.full(1, LOWEST_EXPONENT[8]))[0])
+
+
+class Kernel(ABC, Generic[Terms]):
+    """K components, evaluated on blocks. With z = L⁻¹(x − μ) and z̃ = (z, 1), it gives
+
+    the weighted log densities, log peak − ½‖z‖², and the moments Σᵢ rᵢ z̃ᵢz̃ᵢᵀ = [[M, s], [sᵀ, N]].
+    Arrays of shape (K, b) may have spare columns after the block's b rows, which count for nothing.
+    """
+
+    block_rows: int
+
+    @abstractmethod
+    def log_joint(self, block: Block) -> tuple[Array, Terms]:
+        """log(w_j·p_j(xᵢ)), shape (K, b), and what the other methods need of this block."""
+
+    @abstractmethod
+    def quadratic(self, terms: Terms, matrices: Array) -> Array:
+        """½z̃ᵀWz̃ summed over the g blocks, shape (K, b), for matrices W (K, g, e+1, e+1)."""
+
+    @abstractmethod
+    def accumulate(self, terms: Terms, responsibilities: Array) -> Array:
+        """The block's moments, in a form that adds over blocks."""
+
+    @abstractmethod
+    def moments(self, accumulated: Array) -> Array:
+        """Sums from `accumulate` as (K, g, e+1, e+1)."""
+
+
+def whole_tiles(rows: float) -> int:
+    """`rows` rounded down to a positive multiple of the tile."""
+    return max(1, int(rows) // TILE) * TILE
+
+
+def exponentiate(log_joint: Array) -> tuple[Array, Array]:
+    """Turn (..., k, b) into unnormalised responsibilities, in place.
+
+    Returns their sums over k, and the log-sum-exp of the input as float64, both (..., b).
+    """
+    top = log_joint.max(-2, keepdims=True)
+    log_joint -= top
+    lowest: Any = LOWEST_EXPONENT[log_joint.itemsize]
+    log_joint.clip(lowest, -lowest, out=log_joint)
+    np.exp(log_joint, out=log_joint)
+    if log_joint.itemsize == 8:
+        # Exactly zero, or a row that is distant enough would leak into the moments.
+        log_joint -= CLAMPED
+    totals = log_joint.sum(-2)
+    return totals, np.add(np.log(totals), top[..., 0, :], dtype=float)
+
+
+def normalize(log_joint: Array) -> Array:
+    """Turn (k, b) into responsibilities, in place."""
+    log_joint /= exponentiate(log_joint)[0]
+    return log_joint

@@ -1,0 +1,49 @@
+"""A mixture's parameters in the form that the pass and the solvers use."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from riemgmm._arrays import Array, diagonals
+from riemgmm.manifolds import Gaussian
+
+HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+SMALLEST_WEIGHT = 1e-300
+
+
+class Parameters(NamedTuple):
+    """Weights (..., k), means (..., k, g, e) and Cholesky factors (..., k, g, e, e).
+
+    A leading axis holds several mixtures that share one pass.
+    """
+
+    weights: Array
+    means: Array
+    factors: Array
+
+    @property
+    def gaussians(self) -> Gaussian:
+        """The components, as a point of `Gaussians`."""
+        return Gaussian(self.means, self.factors)
+
+    def log_peaks(self) -> Array:
+        """log(w·p(μ)), the weighted density at each mean, shape (..., k)."""
+        g, e = self.means.shape[-2:]
+        half_log_determinants = np.log(diagonals(self.factors)).sum((-2, -1))
+        peaks: Array = np.log(self.weights) - half_log_determinants - g * e * HALF_LOG_TWO_PI
+        return peaks
+
+    def take(self, index: Any) -> "Parameters":
+        """Index the first axis: mixtures of a stack, or components of one mixture."""
+        return Parameters(self.weights[index], self.means[index], self.factors[index])
+
+    def copy(self) -> "Parameters":
+        """A writable copy."""
+        return Parameters(self.weights.copy(), self.means.copy(), self.factors.copy())
+
+    @staticmethod
+    def stack(mixtures: Sequence["Parameters"]) -> "Parameters":
+        """Several mixtures of one shape, along a new leading axis."""
+        return Parameters(*(np.stack(parts) for parts in zip(*mixtures, strict=True)))

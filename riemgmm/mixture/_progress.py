@@ -1,0 +1,41 @@
+"""A progress line for long fits."""
+
+import sys
+import time
+from typing import Any
+
+DELAY = 1.0
+
+
+class Progress:
+    """Counts passes. Unless `shown` says otherwise, a terminal or notebook sees it after 1 s."""
+
+    def __init__(self, shown: bool | None) -> None:
+        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        self._enabled = watched if shown is None else shown
+        self._due = time.monotonic() + (0 if shown else DELAY)
+        self._passes = 0
+        self._bar: Any = None
+        self.stage = "fitting"
+
+    def tick(self) -> None:
+        """Note one more pass."""
+        self._passes += 1
+        if self._bar is not None:
+            self._bar.set_description_str(f"riemgmm: {self.stage}", refresh=False)
+            self._bar.update()
+        elif self._enabled and time.monotonic() >= self._due:
+            from tqdm import tqdm
+
+            class Bar(tqdm):  # type: ignore[type-arg]
+                monitor_interval = 0  # tqdm's monitor thread would outlive the fit.
+
+            title = f"riemgmm: {self.stage}"
+            self._bar = Bar(
+                desc=title, unit=" passes", initial=self._passes, leave=False, miniters=1
+            )
+
+    def close(self) -> None:
+        """Clear the line."""
+        if self._bar is not None:
+            self._bar.close()

@@ -1,0 +1,85 @@
+"""Race many starts by EM on the sample, halving the field as it goes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from riemgmm._arrays import Array
+from riemgmm.mixture._data.dataset import Dataset
+from riemgmm.mixture._degeneracy import EMPTY, Diagnosis, diagnose, find_collapse
+from riemgmm.mixture._likelihood import Likelihood
+from riemgmm.mixture._model import Model
+from riemgmm.mixture._parameters import Parameters
+
+# A fit with a shrunk component beats a sound one only by more than this, in nats a row. That
+# happens when the sound one has stretched a cluster's component over a stray row.
+THIN_PENALTY = 0.5
+STACK_CELLS = 2**22
+ROUND_STEPS = 8
+SETTLED = 1e-5
+
+
+@dataclass
+class Entrant:
+    """A start and how it stands. Of two `rank`s, the greater is better."""
+
+    strategy: str
+    parameters: Parameters
+    log_likelihood: float = -np.inf
+    sound: bool = True
+    rank: tuple[bool, float] = (True, np.inf)
+
+
+class Race:
+    """Runs and ranks mixtures of one model on the sample."""
+
+    def __init__(self, data: Dataset, model: Model, sample: Likelihood, flat: int) -> None:
+        """`flat` is the number of directions in which the whole data has no spread."""
+        self.data, self.model, self.sample, self.flat = data, model, sample, flat
+        g, e = model.kind.block_shape(model.d)
+        self.stack_size = max(1, STACK_CELLS // (model.k * max(g * (e + 1) ** 2, data.sample.n)))
+
+    def rank(
+        self, log_likelihood: float, found: Diagnosis, thin_counts: bool
+    ) -> tuple[bool, float]:
+        """Fits without a spike come first. `log_likelihood` is that of the mended mixture."""
+        spiked = ((found.collapse.directions > self.flat) & ~found.thin).any()
+        penalty = THIN_PENALTY if thin_counts and found.thin.any() else 0.0
+        return not spiked, log_likelihood - penalty
+
+    def run(self, entrants: list[Entrant], steps: int = ROUND_STEPS) -> list[Entrant]:
+        """The entrants, best first. One that was dropped returns if those ahead of it collapse."""
+        count = len(entrants)
+        while True:
+            for first in range(0, count, self.stack_size):
+                self._advance(entrants[first : min(count, first + self.stack_size)], steps)
+            entrants = sorted(entrants, key=lambda entrant: entrant.rank, reverse=True)
+            if count <= 2:
+                return entrants
+            count, steps = -(-count // 2), steps * 5 // 4
+
+    def _advance(self, entrants: list[Entrant], steps: int) -> None:
+        stack = Parameters.stack([entrant.parameters for entrant in entrants])
+        values: Array = np.array(-np.inf)
+        for _ in range(steps):
+            statistics = self.sample.statistics(stack, rough=True)
+            stack = self.model.em_step(stack, statistics)
+            gain, values = statistics.log_likelihood - values, statistics.log_likelihood
+            if gain.max() < SETTLED:
+                break
+        collapsed = find_collapse(stack, self.model, self.sample.floor).directions.any(-1)
+        suspect = collapsed | (stack.weights < EMPTY).any(-1)
+        for i, entrant in enumerate(entrants):
+            entrant.parameters, entrant.log_likelihood = stack.take(i), float(values[i])
+            entrant.sound, entrant.rank = True, (True, entrant.log_likelihood)
+            if suspect[i]:
+                self._judge(entrant)
+
+    def _judge(self, entrant: Entrant) -> None:
+        found = diagnose(entrant.parameters, self.model, self.data)
+        if found.thin.any():
+            entrant.parameters = found.parameters
+            entrant.log_likelihood = float(self.sample.statistics(found.parameters).log_likelihood)
+        entrant.sound = not found.degenerate.any()
+        # A rare cluster is thin in the sample, but may not be in all the rows.
+        entrant.rank = self.rank(entrant.log_likelihood, found, self.data.survey.sample_is_whole)

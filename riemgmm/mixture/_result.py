@@ -1,0 +1,94 @@
+"""What a fit returns, reports and warns of."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from riemgmm._arrays import Array
+from riemgmm.mixture._mixture import Mixture
+from riemgmm.optimize import Record, StopReason
+
+
+class DegeneracyWarning(UserWarning):
+    """The floor or shrinkage, not the data, set some variance."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit stopped before it reached an optimum."""
+
+
+class Start(NamedTuple):
+    """One raced start. Unless `finished`, it stopped early and its figures are the sample's."""
+
+    strategy: str
+    log_likelihood: float
+    sound: bool
+    finished: bool
+
+
+@dataclass(frozen=True)
+class FitState:
+    """What a fit's callback is given. `cost` is the penalised negative log-likelihood per row."""
+
+    iteration: int
+    cost: float
+    gradient_norm: float
+    _build: Callable[[], Mixture] = field(repr=False)
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        """The current iterate."""
+        return self._build()
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class FitResult:
+    """A fitted `mixture`, and how the fit went.
+
+    `log_likelihood` is the mixture's own, summed over the rows with their weights, whose total is
+    `n_observations`. `history` has the winning run's accepted iterates; each `cost` is the
+    penalised negative log-likelihood per row. `degenerate` has one flag per component, and
+    `degeneracy` says in words what was affected. `n_passes` is all rows processed, divided by n.
+    """
+
+    mixture: Mixture
+    log_likelihood: float
+    reason: StopReason
+    history: tuple[Record, ...]
+    n_passes: float
+    n_parameters: int
+    n_observations: float
+    degenerate: Array
+    degeneracy: str
+    starts: tuple[Start, ...]
+
+    @property
+    def converged(self) -> bool:
+        """Whether less than `tol` is estimated to remain."""
+        return self.reason.converged
+
+    @property
+    def n_iterations(self) -> int:
+        """Accepted steps on all rows."""
+        return len(self.history) - 1
+
+    @property
+    def bic(self) -> float:
+        """p·log n − 2·log-likelihood; lower is better."""
+        return self.n_parameters * math.log(self.n_observations) - 2 * self.log_likelihood
+
+    @property
+    def aic(self) -> float:
+        """2p − 2·log-likelihood; lower is better."""
+        return 2 * self.n_parameters - 2 * self.log_likelihood
+
+    def __repr__(self) -> str:
+        outcome = "Converged" if self.converged else "Not converged"
+        lines = [
+            repr(self.mixture),
+            f"Log-likelihood {self.log_likelihood:.3f}, BIC {self.bic:.3f}",
+            f"{outcome} after {self.n_iterations} steps: {self.reason}",
+        ]
+        return "\n".join([*lines, self.degeneracy]).rstrip()

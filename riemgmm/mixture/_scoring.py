@@ -1,0 +1,133 @@
+"""Row-by-row results of a fixed mixture, on the kernels of the fit."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cached_property, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from riemgmm._arrays import Array
+from riemgmm.mixture._data import table
+from riemgmm.mixture._data.blocks import Block, BlockSizes
+from riemgmm.mixture._data.rows import LocalRows, Rows, Sums
+from riemgmm.mixture._data.threads import Workers, workers
+from riemgmm.mixture._kernels.choice import feature_kernel, features_pay
+from riemgmm.mixture._kernels.direct import DirectKernel
+from riemgmm.mixture._kernels.features import FeatureKernel
+from riemgmm.mixture._kernels.kernel import exponentiate, normalize
+from riemgmm.mixture._parameters import Parameters
+
+# Log densities from features stay within about 1e-11.
+CANCELLATION_LIMIT = 1e5
+# Fewer rows repay neither a basis nor threads.
+FEW_ROWS = 1024
+
+Operation: TypeAlias = Callable[["Scorer", Block], Array]
+
+
+class Scorer:
+    """The kernels of one mixture, and the operations that they offer on a block."""
+
+    def __init__(self, parameters: Parameters, names: table.Names) -> None:
+        self.parameters = parameters
+        self.names = names
+        self.direct = DirectKernel(parameters, parameters.log_peaks())
+        self.k, self.d, _ = self.direct.means.shape
+
+    @cached_property
+    def features(self) -> FeatureKernel | None:
+        """The fast kernel, where it pays and is accurate."""
+        if not features_pay(self.k, self.direct.e, kept=False):
+            return None
+        peaks = self.parameters.log_peaks()
+        with np.errstate(all="ignore"):
+            return feature_kernel(self.parameters, peaks, np.float64, CANCELLATION_LIMIT)
+
+    def _sizes(self, n: int, whiten: bool) -> BlockSizes:
+        fast = None if whiten or n < FEW_ROWS else self.features
+        return BlockSizes((fast or self.direct).block_rows, self.direct.block_rows)
+
+    def _log_joint(self, block: Block) -> Array:
+        if block.n_missing or block.size <= min(FEW_ROWS, self.direct.block_rows) // 4:
+            return self.direct.log_joint(block)[0]
+        return (self.features or self.direct).log_joint(block)[0][:, : block.size]
+
+    def logpdf(self, block: Block) -> Array:
+        """Shape (b,)."""
+        return exponentiate(self._log_joint(block))[1]
+
+    def responsibilities(self, block: Block) -> Array:
+        """Shape (b, k)."""
+        return normalize(self._log_joint(block)).T
+
+    def predict(self, block: Block) -> Array:
+        """Shape (b,)."""
+        labels: Array = self._log_joint(block).argmax(0)
+        return labels
+
+    def label_doubt(self, block: Block) -> Array:
+        """−log of the largest responsibility, shape (b,)."""
+        return np.log(exponentiate(self._log_joint(block))[0])
+
+    def expectation(self, block: Block, offsets: Array, loadings: Array | None) -> Array:
+        """Σ_j r_j(offset_j + loading_j·z_j), shape (b, p), from (k, p) and (k, p, d)."""
+        log_joint, terms = self.direct.log_joint(block)
+        shares = normalize(log_joint)
+        expected: Array = shares.T @ offsets
+        if loadings is not None:
+            weighted = np.multiply(terms.z, shares[:, None], out=terms.z).reshape(-1, block.size)
+            expected += weighted.T @ loadings.mT.reshape(len(weighted), -1)
+        return expected
+
+    def impute(self, block: Block) -> Array:
+        """Shape (b, d)."""
+        if not block.n_missing:
+            return block.rows
+        loadings = self.parameters.factors[:, 0] if self.direct.e > 1 else None
+        expected = self.expectation(block, self.direct.means[..., 0], loadings)
+        return np.where(np.isnan(block.rows), expected, block.rows)
+
+    def apply(self, operation: Operation, X: Any, example: Array, whiten: bool = False) -> Any:
+        """`operation` on every row of X; lazily for Dask. `example` is its result for no rows.
+
+        `whiten` says that the operation always uses the direct kernel.
+        """
+        X = table.reorder(X, self.names)
+        if table.is_dask(X):
+            from riemgmm.mixture._data.dask_rows import as_row_chunks, map_rows
+
+            X = self._check_width(as_row_chunks(X))
+            return map_rows(partial(self._apply_here, operation, example, whiten, 1), X, example)
+        X = self._check_width(table.as_matrix(X))
+        return self._apply_here(operation, example, whiten, None, X)
+
+    def _check_width(self, X: Any) -> Any:
+        if X.shape[1] != self.d:
+            hint = " For a single row, pass shape (1, d)." if X.shape == (self.d, 1) else ""
+            raise ValueError(f"X must have {self.d} columns, but has {X.shape[1]}.{hint}")
+        return X
+
+    def _apply_here(
+        self, operation: Operation, example: Array, whiten: bool, n_threads: int | None, X: Array
+    ) -> Array:
+        out = np.empty((len(X), *example.shape[1:]), example.dtype)
+
+        def fill(block: Block) -> Sums:
+            table.refuse_huge_values(block.rows, self.names)
+            with np.errstate(all="ignore"):
+                out[block.index] = operation(self, block)
+            return ()
+
+        with nullcontext(Workers()) if len(X) < FEW_ROWS else workers(n_threads) as team:
+            LocalRows(X, None, team).sum(fill, self._sizes(len(X), whiten))
+        return out
+
+    def total(self, operation: Operation, rows: Rows) -> float:
+        """The weighted sum of `operation` over `rows`."""
+        return float(rows.sum(partial(self._total, operation), self._sizes(rows.n, False))[0])
+
+    def _total(self, operation: Operation, block: Block) -> Sums:
+        with np.errstate(all="ignore"):
+            values = operation(self, block)
+        return (values.sum() if block.weights is None else values @ block.weights,)

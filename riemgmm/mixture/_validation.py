@@ -1,0 +1,99 @@
+"""Checks of a mixture's parameters, and of the columns that callers name."""
+
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from riemgmm._arrays import Array, cholesky, diagonals, symmetrize
+from riemgmm.mixture._covariance import CovarianceType
+from riemgmm.mixture._data import table
+
+Columns: TypeAlias = int | str | Iterable[int] | Iterable[str]
+Checked: TypeAlias = tuple[Array, Array, Array, CovarianceType, table.Names]
+
+# Loose enough for parameters that were computed in float32.
+TOLERANCE = 1e-5
+
+
+def _finite(values: Any, what: str) -> Array:
+    array = table.as_numbers(values, what).astype(float)
+    if not np.isfinite(array).all():
+        raise ValueError(f"{what} holds NaN or infinity. Every parameter must be finite.")
+    return array
+
+
+def check_parameters(
+    weights: Any, means: Any, covariances: Any, kind: CovarianceType, names: Sequence[str] | None
+) -> Checked:
+    """Valid weights (k,), means (k, d), covariance blocks, their type, and names."""
+    means, covariances = _finite(means, "means"), _finite(covariances, "covariances")
+    if means.ndim == 1:
+        means = means[:, None]
+    if means.shape[1:] == (1,) and covariances.shape in (means.shape, means.shape[:1]):
+        covariances = covariances.reshape(-1, 1, 1)
+    if means.ndim == 2 and covariances.shape != (expected := (*means.shape, means.shape[1])):
+        raise ValueError(
+            f"For means of shape {means.shape}, covariances must have shape {expected} whatever "
+            f"their type; got {covariances.shape}."
+        )
+    blocks = conforming_blocks(covariances, kind) if means.ndim == 2 and means.size else covariances
+    return check_blocks(weights, means, blocks, kind, names)
+
+
+def conforming_blocks(covariances: Array, kind: CovarianceType) -> Array:
+    """The blocks of covariances (k, d, d) that are of this type, up to rounding."""
+    k, d, _ = covariances.shape
+    blocks = kind.expand(kind.compact(symmetrize(kind.blocks(covariances))), k, d)
+    scales = np.sqrt(abs(diagonals(covariances)))
+    slack = TOLERANCE * scales[..., None] * scales[..., None, :]
+    if len(wrong := np.flatnonzero((abs(kind.matrices(blocks) - covariances) > slack).any((1, 2)))):
+        form = "symmetric" if kind.name == "full" else f"symmetric and of type {kind.name!r}"
+        raise ValueError(f"Covariances must be {form}, but those of {wrong.tolist()} are not.")
+    return blocks
+
+
+def check_blocks(
+    weights: Any, means: Any, blocks: Array, kind: CovarianceType, names: Sequence[str] | None
+) -> Checked:
+    """As `check_parameters`, for covariances that are already blocks."""
+    weights, means = _finite(weights, "weights"), _finite(means, "means")
+    if weights.ndim != 1 or means.ndim != 2 or len(means) != len(weights) or not means.size:
+        raise ValueError(
+            f"weights must have shape (k,) and means (k, d); got {weights.shape} and {means.shape}."
+        )
+    if weights.min() < 0 or abs(weights.sum() - 1) > TOLERANCE:
+        raise ValueError(
+            f"weights must not be negative and must sum to 1; the least is {weights.min():g} and "
+            f"the sum {weights.sum():g}. Divide them by their sum."
+        )
+    for j, block in enumerate(_finite(blocks, "covariances")):
+        try:
+            cholesky(block)
+        except np.linalg.LinAlgError:
+            raise ValueError(
+                f"Covariance {j} is not positive definite. Add a small variance to its diagonal."
+            ) from None
+    if names is not None:
+        given, names = names, tuple(map(str, names))
+        if isinstance(given, str) or not len(set(names)) == len(names) == means.shape[1]:
+            raise ValueError(f"column_names must be {means.shape[1]} different names; got {given}.")
+    return weights, means, symmetrize(blocks), kind, names
+
+
+def column_positions(columns: Columns, d: int, names: table.Names) -> Array:
+    """Distinct positions, from positions or names."""
+    wanted: list[Any] = list(columns) if np.iterable(columns) else [columns]  # type: ignore[arg-type]
+    positions = []
+    for column in [columns] if isinstance(columns, str) else wanted:
+        if isinstance(column, Integral) and not isinstance(column, bool) and -d <= int(column) < d:
+            positions.append(int(column) % d)
+        elif names and isinstance(column, str) and column in names:
+            positions.append(names.index(column))
+        else:
+            by_name = f", or one of {list(names)}" if names else ""
+            raise ValueError(f"There is no column {column!r}. Give 0 to {d - 1}{by_name}.")
+    if not positions or len(set(positions)) < len(positions):
+        raise ValueError(f"columns must name at least one column, each once; got {columns!r}.")
+    return np.array(positions)
