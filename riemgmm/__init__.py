@@ -10,8 +10,10 @@ from riemgmm.mixture import (
     FitResult,
     FitState,
     Mixture,
+    Selection,
     Start,
     fit,
+    select,
 )
 
 __all__ = [
@@ -20,10 +22,12 @@ __all__ = [
     "FitResult",
     "FitState",
     "Mixture",
+    "Selection",
     "Start",
     "fit",
     "manifolds",
     "optimize",
+    "select",
 ]
 
 

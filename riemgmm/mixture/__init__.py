@@ -9,6 +9,7 @@ from riemgmm.mixture._result import (
     FitState,
     Start,
 )
+from riemgmm.mixture._select import Selection, select
 
 __all__ = [
     "ConvergenceWarning",
@@ -16,6 +17,8 @@ __all__ = [
     "FitResult",
     "FitState",
     "Mixture",
+    "Selection",
     "Start",
     "fit",
+    "select",
 ]

@@ -7,7 +7,7 @@ from riemgmm._arrays import Array, Seed
 from riemgmm.manifolds import Manifold
 from riemgmm.mixture import _given as given
 from riemgmm.mixture._checks import choose, whole_number
-from riemgmm.mixture._covariance import COVARIANCE_TYPES
+from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
 from riemgmm.mixture._data import table
 from riemgmm.mixture._job import Job, Options, open_job
 from riemgmm.mixture._mixture import Mixture
@@ -79,20 +79,28 @@ def fit(
         n_threads=n_threads,
         rng=rng,
     )
+    result = fit_quietly(X, k, kind, options)
+    warn_about(result)
+    return result
+
+
+def fit_quietly(
+    X: Any, k: int, kind: CovarianceType, options: Options, names: table.Names = None
+) -> FitResult:
+    """`fit` without its warnings. `names` labels the columns of an array."""
+    init = options.init
     raced = init is None or isinstance(init, str)
     if isinstance(init, Mixture) and init.n_components != k:
         raise ValueError(f"init has {init.n_components} components, but k is {k}. They must match.")
-    if not raced and not isinstance(init, Mixture) and table.is_dask(X):
+    if not raced and not isinstance(init, Mixture) and (table.is_dask(X) or table.is_dask(init)):
         raise ValueError("With Dask, init cannot be labels or responsibilities. Pass a Mixture.")
-    with open_job(X, k, kind, options) as job:
+    with open_job(X, k, kind, options, names) as job:
         search = job.search(kind, k)
         if raced:
-            entrants = search.race.run(search.draw(n_init, init))
+            entrants = search.race.run(search.draw(options.n_init, init))
         else:
             entrants = [Entrant("given", _given_start(job, search))]
-        result = build_result(search.best_of(entrants, job.settings(search)), search, not raced)
-    warn_about(result)
-    return result
+        return build_result(search.best_of(entrants, job.settings(search)), search, not raced)
 
 
 def _given_start(job: Job, search: Search) -> Parameters:

@@ -115,14 +115,16 @@ class Job:
 
 
 @contextmanager
-def open_job(X: Any, k: int, kind: CovarianceType, options: Options) -> Iterator[Job]:
+def open_job(
+    X: Any, k: int, kind: CovarianceType, options: Options, names: table.Names = None
+) -> Iterator[Job]:
     """A job for models up to k components of type `kind`. Its threads end with the block."""
     with (
         workers(options.n_threads) as team,
         closing(Progress(options.progress)) as progress,
         np.errstate(all="ignore"),
     ):
-        names = table.column_names(X)
+        names = names or table.column_names(X)
         rows = open_rows(X, options.sample_weight, team, k, kind)
         # Held or constrained parameters may say something of a constant column, so it stays.
         drop_constant = not options.fixed and options.mean_manifold is None

@@ -47,16 +47,23 @@ class Race:
         penalty = THIN_PENALTY if thin_counts and found.thin.any() else 0.0
         return not spiked, log_likelihood - penalty
 
-    def run(self, entrants: list[Entrant], steps: int = ROUND_STEPS) -> list[Entrant]:
+    def run(self, entrants: list[Entrant]) -> list[Entrant]:
         """The entrants, best first. One that was dropped returns if those ahead of it collapse."""
-        count = len(entrants)
+        count, steps = len(entrants), ROUND_STEPS
         while True:
-            for first in range(0, count, self.stack_size):
-                self._advance(entrants[first : min(count, first + self.stack_size)], steps)
-            entrants = sorted(entrants, key=lambda entrant: entrant.rank, reverse=True)
+            entrants = self.sprint(entrants, count, steps)
             if count <= 2:
                 return entrants
             count, steps = -(-count // 2), steps * 5 // 4
+
+    def sprint(
+        self, entrants: list[Entrant], count: int | None = None, steps: int = ROUND_STEPS
+    ) -> list[Entrant]:
+        """All the entrants, best first, after the first `count` have taken `steps` EM steps."""
+        running = entrants[:count]
+        for first in range(0, len(running), self.stack_size):
+            self._advance(running[first : first + self.stack_size], steps)
+        return sorted(entrants, key=lambda entrant: entrant.rank, reverse=True)
 
     def _advance(self, entrants: list[Entrant], steps: int) -> None:
         stack = Parameters.stack([entrant.parameters for entrant in entrants])

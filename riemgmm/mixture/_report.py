@@ -49,7 +49,7 @@ def build_result(outcome: Outcome, search: Search, keep_order: bool) -> FitResul
     means = found.parameters.means.reshape(k, -1)
     order = np.arange(k) if keep_order else np.lexsort(means.T[::-1])
     mixture = as_mixture(found.parameters.take(order), search)
-    log_likelihood = mixture._scorer.total(Scorer.logpdf, data.all_columns)
+    log_likelihood = float(mixture._scorer.total(Scorer.logpdf, data.all_columns))
     degenerate = found.degenerate[order] | (data.rows.columns is not None)
     starts = []
     for i, entrant in enumerate(outcome.entrants):
@@ -65,7 +65,7 @@ def build_result(outcome: Outcome, search: Search, keep_order: bool) -> FitResul
         log_likelihood=log_likelihood,
         reason=finish.run.reason,
         history=finish.run.history,
-        n_passes=search.n_passes + 1,
+        n_passes=search.full.passes + search.passes_on_sample + 1,
         n_parameters=search.model.n_parameters,
         n_observations=data.survey.total_weight,
         degenerate=degenerate,
@@ -97,11 +97,11 @@ def _describe(found: Diagnosis, order: Array, data: Dataset) -> str:
     return " ".join(sentences)
 
 
-def warn_about(result: FitResult) -> None:
+def warn_about(result: FitResult, unconverged: type[Warning] = ConvergenceWarning) -> None:
     """Warn the caller of a public function about degeneracy, and about an unasked-for stop."""
     if result.degeneracy:
         warnings.warn(result.degeneracy, DegeneracyWarning, stacklevel=3)
     if not result.converged and result.reason is not StopReason.CALLBACK and result.n_iterations:
         remedy = "max_iter" if result.reason is StopReason.MAX_ITERATIONS else "tol or reg_covar"
         message = f"The fit did not converge: {result.reason}. Raise {remedy}."
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warnings.warn(message, unconverged, stacklevel=3)

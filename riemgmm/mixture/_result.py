@@ -19,6 +19,11 @@ class ConvergenceWarning(UserWarning):
     """A fit stopped before it reached an optimum."""
 
 
+def information_criteria(log_likelihood: float, p: int, n: float) -> tuple[float, float]:
+    """BIC and AIC, for p free parameters and n observations."""
+    return p * math.log(n) - 2 * log_likelihood, 2 * p - 2 * log_likelihood
+
+
 class Start(NamedTuple):
     """One raced start. Unless `finished`, it stopped early and its figures are the sample's."""
 
@@ -77,12 +82,12 @@ class FitResult:
     @property
     def bic(self) -> float:
         """p·log n − 2·log-likelihood; lower is better."""
-        return self.n_parameters * math.log(self.n_observations) - 2 * self.log_likelihood
+        return information_criteria(self.log_likelihood, self.n_parameters, self.n_observations)[0]
 
     @property
     def aic(self) -> float:
         """2p − 2·log-likelihood; lower is better."""
-        return 2 * self.n_parameters - 2 * self.log_likelihood
+        return information_criteria(self.log_likelihood, self.n_parameters, self.n_observations)[1]
 
     def __repr__(self) -> str:
         outcome = "Converged" if self.converged else "Not converged"

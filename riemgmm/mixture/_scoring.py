@@ -66,9 +66,10 @@ class Scorer:
         labels: Array = self._log_joint(block).argmax(0)
         return labels
 
-    def label_doubt(self, block: Block) -> Array:
-        """−log of the largest responsibility, shape (b,)."""
-        return np.log(exponentiate(self._log_joint(block))[0])
+    def logpdf_and_doubt(self, block: Block) -> Array:
+        """The log density, and −log of the largest responsibility: shape (2, b)."""
+        totals, log_densities = exponentiate(self._log_joint(block))
+        return np.array([log_densities, np.log(totals)])
 
     def expectation(self, block: Block, offsets: Array, loadings: Array | None) -> Array:
         """Σ_j r_j(offset_j + loading_j·z_j), shape (b, p), from (k, p) and (k, p, d)."""
@@ -123,11 +124,11 @@ class Scorer:
             LocalRows(X, None, team).sum(fill, self._sizes(len(X), whiten))
         return out
 
-    def total(self, operation: Operation, rows: Rows) -> float:
-        """The weighted sum of `operation` over `rows`."""
-        return float(rows.sum(partial(self._total, operation), self._sizes(rows.n, False))[0])
+    def total(self, operation: Operation, rows: Rows) -> Any:
+        """The weighted sum of `operation` over `rows`, along its last axis."""
+        return rows.sum(partial(self._total, operation), self._sizes(rows.n, False))[0]
 
     def _total(self, operation: Operation, block: Block) -> Sums:
         with np.errstate(all="ignore"):
             values = operation(self, block)
-        return (values.sum() if block.weights is None else values @ block.weights,)
+        return (values.sum(-1) if block.weights is None else values @ block.weights,)

@@ -76,14 +76,13 @@ class Search:
         self, data: Dataset, model: Model, full: Likelihood, rng: np.random.Generator
     ) -> None:
         self.data, self.model, self.full, self.rng = data, model, full, rng
-        self._passes_before = full.passes
         self._sample: Likelihood | None = None
 
     @property
-    def n_passes(self) -> float:
-        """Rows processed so far, divided by n. Merged repeats count as the rows they stand for."""
-        on_sample = self._sample.passes * self.data.sample.n if self._sample else 0
-        return self.full.passes - self._passes_before + on_sample / self.data.survey.n_rows
+    def passes_on_sample(self) -> float:
+        """Rows of the sample processed so far, divided by n."""
+        rows = self._sample.passes * self.data.sample.n if self._sample else 0
+        return rows / self.data.survey.n_rows
 
     @cached_property
     def cloud(self) -> Cloud:

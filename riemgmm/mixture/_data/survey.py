@@ -92,8 +92,7 @@ def survey(rows: Rows, sample_size: int, names: table.Names) -> Survey:
     """Survey `rows`, refusing data that cannot be fitted."""
     parts = list(rows.map(_summarize))
     n_rows = sum(part.n_rows for part in parts)
-    if not n_rows:
-        raise ValueError("sample_weight is zero for every row. Give some rows a positive weight.")
+    table.check_some_weight(n_rows)
     extremes = np.array([part.extremes for part in parts])
     lowest, highest = extremes.min(0) * [[1], [-1]]
     if len(empty := np.flatnonzero(lowest > highest)):

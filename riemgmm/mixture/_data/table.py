@@ -114,6 +114,12 @@ def check_weights(weights: Array) -> None:
         raise ValueError("sample_weight must be finite and not negative. Use 0 to leave a row out.")
 
 
+def check_some_weight(total: float) -> None:
+    """Raise if the weights add up to nothing."""
+    if not total:
+        raise ValueError("sample_weight is zero for every row. Give some rows a positive weight.")
+
+
 def check_weight_shape(shape: tuple[int, ...], n: int) -> None:
     """Raise unless there is one weight per row."""
     if shape != (n,):

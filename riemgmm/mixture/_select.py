@@ -1,0 +1,173 @@
+"""Choose the number of components and the covariance type."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from riemgmm._arrays import Array
+from riemgmm.mixture._checks import choose, whole_number
+from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
+from riemgmm.mixture._data import table
+from riemgmm.mixture._data.rows import LocalRows
+from riemgmm.mixture._job import Job, Options, open_job
+from riemgmm.mixture._mixture import Mixture
+from riemgmm.mixture._report import build_result, warn_about
+from riemgmm.mixture._result import FitResult
+from riemgmm.mixture._scoring import Scorer
+from riemgmm.mixture._sweep import Candidate, sweep
+
+# Each criterion's factor to the scale of BIC, where lower is better.
+CRITERIA = {"bic": 1, "aic": 1, "icl": 1, "held_out": -2}
+FOLDS = 5
+# A full fit may improve a screened candidate's BIC by about this much, plus this much a row.
+MARGIN, MARGIN_PER_ROW = 10.0, 0.02
+CONTENDERS = 4
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Selection:
+    """The `best` fit by `criterion`, and a `table` with one dict for each candidate.
+
+    Its keys are "k", "covariance_type", "log_likelihood", "n_parameters", "bic", "aic", "icl",
+    "sound", "converged" and "chosen", and "held_out" if that is the criterion.
+    """
+
+    best: FitResult
+    table: list[dict[str, Any]]
+    criterion: str
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the criterion against k, with one line for each covariance type."""
+        from riemgmm import plot
+
+        return plot.selection(self, ax=ax)
+
+    def __repr__(self) -> str:
+        return f"Best of {len(self.table)} candidates by {self.criterion}:\n{self.best!r}"
+
+
+def select(
+    X: Any,
+    ks: int | Iterable[int] = range(1, 10),
+    *,
+    covariance_types: str | Iterable[str] | None = None,
+    criterion: str = "bic",
+    **options: Any,
+) -> Selection:
+    """Fit each k in `ks` with each covariance type, by default all four, and choose one.
+
+    `criterion` is "bic", "aic", "icl" (BIC plus twice the labels' doubt, −Σ log max_j r_j) or
+    "held_out" (the log-likelihood under 5-fold cross-validation). A degenerate fit never wins over
+    a sound one. All candidates are screened to about 1e-3 nats a row, each starting from splits of
+    the one before; those near the best are then raced and converged as by `fit`.
+
+    `options` are those of `fit`. A `Mixture` as `init` gives the first components of every
+    candidate, so `fixed` can hold known components while others are added.
+    """
+    sign = choose("criterion", criterion, CRITERIA)
+    chosen = Options(**{key: options[key] for key in options if key != "covariance_type"})
+    kinds = _kinds(covariance_types or options.get("covariance_type"), chosen)
+    sizes = _sizes(ks, chosen)
+    if criterion == "held_out" and table.is_dask(X):
+        raise ValueError("With Dask, criterion cannot be 'held_out'. Use 'bic', 'aic' or 'icl'.")
+    largest = min(kinds, key=lambda kind: kind.diagonal)
+    with open_job(X, sizes[-1], largest, chosen) as job:
+        _check_frequencies(job)
+        candidates = list(sweep(job, kinds, sizes))
+        if criterion == "held_out":
+            _cross_validate(X, job, candidates, kinds, sizes)
+        best = _settle(candidates, criterion, sign, job)
+        result = build_result(best.outcome, best.search, isinstance(job.init, Mixture))
+        spent = sum(each.search.passes_on_sample for each in candidates) + job.full.passes
+        result = dataclasses.replace(result, n_passes=spent + len(candidates) + 1)
+    warn_about(result)
+    rows = [each.row | {"chosen": each is best} for each in candidates]
+    return Selection(result, rows, criterion)
+
+
+def _kinds(names: str | Iterable[str] | None, options: Options) -> list[CovarianceType]:
+    if names is None:
+        holds_covariances = "covariances" in (options.fixed or ())
+        only = holds_covariances and isinstance(options.init, Mixture)
+        names = options.init.covariance_type if only else COVARIANCE_TYPES
+    names = [names] if isinstance(names, str) else dict.fromkeys(names)
+    return [choose("Each covariance type", name, COVARIANCE_TYPES) for name in names]
+
+
+def _sizes(ks: int | Iterable[int], options: Options) -> list[int]:
+    init = options.init
+    if not (init is None or isinstance(init, str | Mixture)):
+        raise ValueError("In select, init cannot be labels or responsibilities. Pass a Mixture.")
+    least = init.n_components if isinstance(init, Mixture) else 1
+    name = "Each k, to include the components of init," if least > 1 else "Each k"
+    sizes = sorted({whole_number(name, k, least) for k in (ks if np.iterable(ks) else [ks])})
+    if not sizes:
+        raise ValueError("ks is empty. Give the numbers of components to try, as range(1, 10).")
+    return sizes
+
+
+def _check_frequencies(job: Job) -> None:
+    found = job.data.survey
+    if found.total_weight < 0.75 * found.n_rows:
+        raise ValueError(
+            f"sample_weight sums to {found.total_weight:g} over {found.n_rows} rows, so it cannot "
+            "be frequencies, and the criteria depend on that sum. Rescale it to sum to the "
+            "number of observations."
+        )
+
+
+def _settle(candidates: list[Candidate], criterion: str, sign: int, job: Job) -> Candidate:
+    """The winner, after a full fit of it and of its closest rivals."""
+    margin = MARGIN + MARGIN_PER_ROW * job.data.survey.total_weight
+
+    def standing(candidate: Candidate) -> tuple[bool, bool, float]:
+        finish = candidate.outcome.best
+        return not finish.sound, not finish.rank[0], sign * candidate.row[criterion]
+
+    while True:
+        ranked = sorted(candidates, key=standing)
+        *tier, value = standing(ranked[0])
+        rivals = ranked[: 1 if criterion == "held_out" else CONTENDERS]
+        waiting = [c for c in rivals if c.screened and standing(c) <= (*tier, value + margin)]
+        if any(candidate.interrupted for candidate in candidates):
+            return ranked[0].interrupt()
+        if not waiting:
+            return ranked[0]
+        waiting[0].converge()
+
+
+def _folds(
+    n: int, weights: Array | None, rng: np.random.Generator
+) -> Iterator[tuple[Array, Array]]:
+    """Weights to fit and to score. A row that counts several times is dealt out as its repeats."""
+    weights = np.ones(n) if weights is None else weights.astype(float)
+    repeats = np.floor(np.clip(weights - 1, 0, 2**53)).astype(np.int64)
+    home, first = rng.permutation(n) % FOLDS, weights - repeats
+    for fold in range(FOLDS):
+        dealt = rng.binomial(repeats, 1 / (FOLDS - fold))
+        repeats -= dealt
+        scored = dealt + first * (home == fold)
+        yield np.maximum(weights - scored, 0), scored
+
+
+def _cross_validate(
+    X: Any, job: Job, candidates: list[Candidate], kinds: list[CovarianceType], sizes: list[int]
+) -> None:
+    rows = job.data.rows
+    assert isinstance(rows, LocalRows)
+    if (n_rows := job.data.survey.n_rows) < 2 * max(sizes[-1], FOLDS):
+        raise ValueError(f"{n_rows} rows are too few for criterion='held_out'. Use 'bic'.")
+    for candidate in candidates:
+        candidate.row["held_out"] = 0.0
+    for fitted, scored in _folds(rows.n, rows.weights, job.rng):
+        options = dataclasses.replace(job.options, sample_weight=fitted, rng=job.rng, callback=None)
+        with open_job(X, sizes[-1], kinds[0], options) as fold:
+            held_out = LocalRows(rows.X, scored, rows.workers)
+            for candidate, rival in zip(candidates, sweep(fold, kinds, sizes), strict=False):
+                if scored.any():
+                    candidate.row["held_out"] += rival.mixture._scorer.total(
+                        Scorer.logpdf, held_out
+                    )

@@ -1,0 +1,101 @@
+"""Fit a run of models to one dataset, each from the one before."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from riemgmm.mixture import _given as given
+from riemgmm.mixture._covariance import CovarianceType
+from riemgmm.mixture._job import Job
+from riemgmm.mixture._mixture import Mixture
+from riemgmm.mixture._parameters import Parameters
+from riemgmm.mixture._race import Entrant
+from riemgmm.mixture._report import as_mixture
+from riemgmm.mixture._result import information_criteria
+from riemgmm.mixture._scoring import Scorer
+from riemgmm.optimize import StopReason
+
+SCREENING_TOL = 1e-3
+
+
+class Candidate:
+    """One k and covariance type: at first only `screened`, to a loose tolerance."""
+
+    def __init__(self, job: Job, kind: CovarianceType, k: int, smaller: Parameters | None) -> None:
+        """`smaller` is a fit of this type with k − 1 components, if there is one."""
+        self.job, self.search = job, job.search(kind, k)
+        self.row: dict[str, Any] = {"k": k, "covariance_type": kind.name}
+        self._strategy = job.init if isinstance(job.init, str) else None
+        self.screened = True
+        search, settings = self.search, job.settings(self.search)
+        self._announce()
+        if isinstance(job.init, Mixture) and k == job.init.n_components:
+            start = search.model.hold(given.from_mixture(job.varying_init, kind))
+            entrants = [Entrant("given", start)]
+        elif smaller is None:
+            entrants = search.race.run(search.draw(job.options.n_init, self._strategy))
+        else:
+            grown = smaller.take([*range(k - 1), 0])
+            grown.weights[-1] = 0
+            entrants = search.splits(grown, k - 1, search.effort(4e5, min(k - 1, 4), 2 * k))
+            entrants = search.race.sprint(entrants)
+        loose = dataclasses.replace(settings, tol=max(settings.tol, SCREENING_TOL))
+        self.outcome = search.best_of(entrants, loose)
+        self._tabulate()
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether the callback stopped this fit."""
+        return self.outcome.best.run.reason is StopReason.CALLBACK
+
+    def interrupt(self) -> "Candidate":
+        """This candidate, marked as stopped by the callback."""
+        self.outcome = self.outcome._replace(best=self.outcome.best.stopped(StopReason.CALLBACK))
+        return self
+
+    def converge(self) -> None:
+        """Race fresh starts against the screened fit, and finish the best."""
+        search, options, best = self.search, self.job.options, self.outcome.best
+        self._announce()
+        own = Entrant(self.outcome.entrants[0].strategy, best.parameters)
+        rivals = [] if own.strategy == "given" else search.draw(options.n_init, self._strategy)
+        entrants = search.race.run([dataclasses.replace(own), *rivals])
+        self.outcome = search.best_of(entrants, self.job.settings(search))
+        if self.outcome.best.rank < best.rank and not self.interrupted:  # The sample misled.
+            self.outcome = search.best_of([own], self.job.settings(search))
+        self.screened = False
+        self._tabulate()
+
+    def _announce(self) -> None:
+        self.job.progress.stage = f"k={self.row['k']}, {self.row['covariance_type']}"
+
+    def _tabulate(self) -> None:
+        finish, data = self.outcome.best, self.job.data
+        self.mixture = as_mixture(finish.found.parameters, self.search)
+        totals = self.mixture._scorer.total(Scorer.logpdf_and_doubt, data.all_columns)
+        log_likelihood, doubt = np.asarray(totals).tolist()
+        n_parameters = self.search.model.n_parameters
+        bic, aic = information_criteria(log_likelihood, n_parameters, data.survey.total_weight)
+        self.row |= {
+            "log_likelihood": log_likelihood,
+            "n_parameters": n_parameters,
+            "bic": bic,
+            "aic": aic,
+            "icl": bic + 2 * doubt,
+            "sound": finish.sound,
+            "converged": finish.run.converged and not self.screened,
+        }
+
+
+def sweep(job: Job, kinds: list[CovarianceType], sizes: list[int]) -> Iterator[Candidate]:
+    """A screened candidate for each type and each of the rising `sizes`."""
+    for kind in kinds:
+        fits: dict[int, Parameters] = {}
+        for k in sizes:
+            candidate = Candidate(job, kind, k, fits.get(k - 1))
+            yield candidate
+            if candidate.interrupted:
+                return
+            fits = {k: candidate.outcome.best.found.parameters}
