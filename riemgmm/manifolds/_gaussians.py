@@ -150,7 +150,11 @@ class Gaussians(DotProductManifold[Gaussian]):
         return Gaussian(point.mean + _apply(point.cholesky, shift), point.cholesky @ factor)
 
     def log(self, point_a: Gaussian, point_b: Gaussian) -> Array:
-        """By shooting, as no closed form is known for d > 1. Each Gaussian costs O(d⁶)."""
+        """By shooting, as no closed form is known for d > 1. Each Gaussian costs O(d⁶).
+
+        Far geodesics are not unique; this one is shorter than any near it. Beyond a distance of
+        about 40, which is means 10⁵ deviations apart, it loses digits or raises `ValueError`.
+        """
         whitener = invert_lower(point_a.cholesky)
         shifts = _apply(whitener, point_b.mean - point_a.mean)
         factors = whitener @ point_b.cholesky

@@ -62,7 +62,8 @@ class Manifold(ABC, Generic[Point]):
         """A random tangent vector of norm 1; zero if the manifold has no dimensions."""
         if not self.dim:
             return self.zero_vector(point)
-        ambient = np.random.default_rng(rng).standard_normal(self.tangent_shape)
+        # The first draw of a seed may be the point itself, whose tangent part is only rounding.
+        _, ambient = np.random.default_rng(rng).standard_normal((2, *self.tangent_shape))
         vector = self.projection(point, ambient)
         return vector / self.norm(point, vector)
 

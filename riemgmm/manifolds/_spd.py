@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from riemgmm._arrays import Array, Seed, cholesky, symmetrize
+from riemgmm._arrays import Array, Seed, symmetrize
 from riemgmm.manifolds._cone import (
     ConeManifold,
     cholesky_with_inverse,
@@ -82,5 +82,10 @@ class SPD(ConeManifold):
         if np.abs(offset).sum(-1).max() < 0.5:
             values, vectors = np.linalg.eigh(offset)
             return np.log1p(values), vectors
-        vectors, roots, _ = np.linalg.svd(whitener @ cholesky(point_b))
+        start, end = self._frame(point_a), self._frame(point_b)
+        vectors, roots, _ = np.linalg.svd(whitener @ end.factor)
+        if (roots[..., 0] > 1e3 * roots[..., -1]).any():
+            # An SVD resolves only its large values, so take the small ones from the inverse.
+            inverted = 1 / np.linalg.svdvals(end.whitener @ start.factor)[..., ::-1]
+            roots = np.where(roots**2 > roots[..., :1] * inverted[..., -1:], roots, inverted)
         return 2 * np.log(roots), vectors

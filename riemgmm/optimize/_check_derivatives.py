@@ -65,8 +65,7 @@ def _site(
         if not math.isfinite(here.cost):
             raise ValueError(f"The cost is {here.cost} at this point. Pass one where it is finite.")
     if direction is None:
-        # Its own stream, or data drawn from the same seed could line up with it.
-        return here, manifold.random_tangent_vector(point, rng.spawn(1)[0])
+        return here, manifold.random_tangent_vector(point, rng)
     vector = manifold.projection(point, manifold.as_tangent(direction, "direction"))
     if not (length := manifold.norm(point, vector)) > 0:
         raise ValueError("The direction has no tangent part. Pass another, or leave it out.")

@@ -89,6 +89,10 @@ class _Site(Generic[Point]):
         except ValueError:
             stray = math.inf
         residuals = {
+            "the retraction of zero": _gap(
+                flatten(manifold.coordinates(manifold.retraction(x, 0 * v))),
+                flatten(manifold.coordinates(x)),
+            ),
             "the retraction's landing on the manifold": stray,
             "tangency of the transport": _gap(manifold.projection(y, carried), carried),
             "transport to the same point": _gap(manifold.transport(x, x, v), v),

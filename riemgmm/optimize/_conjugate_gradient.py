@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from riemgmm._arrays import Array
 from riemgmm.manifolds._manifold import Manifold, Point
 from riemgmm.manifolds._validation import check_choice
-from riemgmm.optimize._line_search import LineSearch, StrongWolfe
+from riemgmm.optimize._line_search import LineSearch, StrongWolfe, check_line_search
 from riemgmm.optimize._objective import Evaluation
 from riemgmm.optimize._solver import Evaluator, Solver, Steps, StopReason
 
@@ -65,6 +65,7 @@ class ConjugateGradient(Solver):
     initial_step: Literal["secant", "doubling"] = "secant"
 
     def __post_init__(self) -> None:
+        check_line_search(self.line_search)
         check_choice("beta", self.beta, BETA_RULES)
         check_choice("initial_step", self.initial_step, ("secant", "doubling"))
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from riemgmm.manifolds._manifold import Point
-from riemgmm.optimize._line_search import Armijo, LineSearch
+from riemgmm.optimize._line_search import Armijo, LineSearch, check_line_search
 from riemgmm.optimize._objective import Evaluation
 from riemgmm.optimize._solver import Evaluator, Solver, Steps, StopReason, check_range
 
@@ -22,6 +22,7 @@ class GradientDescent(Solver):
     initial_step: float | None = None
 
     def __post_init__(self) -> None:
+        check_line_search(self.line_search)
         if self.initial_step is not None:
             check_range("initial_step", self.initial_step, 0)
 
@@ -39,12 +40,12 @@ class GradientDescent(Solver):
             there, step = found
             yield there
             if self.initial_step is None:
-                guess = step * _secant_ratio(evaluator, here, there)
+                guess = step * _secant_ratio(evaluator, here, there, slope)
             here = there
 
 
 def _secant_ratio(
-    evaluator: Evaluator[Point], here: Evaluation[Point], there: Evaluation[Point]
+    evaluator: Evaluator[Point], here: Evaluation[Point], there: Evaluation[Point], slope: float
 ) -> float:
     """⟨s, y⟩/⟨y, Py⟩ as a multiple of the last t, with s = −t·P·grad; 4 if the cost curves down."""
     manifold = evaluator.manifold
@@ -53,4 +54,7 @@ def _secant_ratio(
     scaled = there.precondition(change)
     curvature = -manifold.inner_product(there.point, carried, scaled)
     size = manifold.inner_product(there.point, change, scaled)
-    return curvature / size if curvature > 0 and size > 0 else 4.0
+    if not (curvature > 0 and size > 0):
+        return 4.0
+    # If the slope has barely changed, y is mostly the transport's twist, and the step was short.
+    return max(curvature / size, 2.0 if curvature < -0.05 * slope else 0.0)

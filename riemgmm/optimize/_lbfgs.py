@@ -7,7 +7,7 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm.manifolds._manifold import Manifold, Point
-from riemgmm.optimize._line_search import Armijo, LineSearch
+from riemgmm.optimize._line_search import Armijo, LineSearch, check_line_search
 from riemgmm.optimize._objective import Evaluation
 from riemgmm.optimize._solver import Evaluator, Solver, Steps, StopReason, check_range
 
@@ -24,6 +24,7 @@ class LBFGS(Solver):
     max_bytes: int = 2**27
 
     def __post_init__(self) -> None:
+        check_line_search(self.line_search)
         check_range("memory", self.memory, 0)
         check_range("max_bytes", self.max_bytes, 0)
 

@@ -31,6 +31,14 @@ class LineSearch(ABC):
         """The accepted point and its t, or None. `slope` is ⟨grad, direction⟩; try `step` first."""
 
 
+def check_line_search(line_search: object) -> None:
+    """Raise unless a solver was given a `LineSearch`."""
+    if not isinstance(line_search, LineSearch):
+        raise TypeError(
+            f"line_search must be an instance such as StrongWolfe(), not {line_search!r}."
+        )
+
+
 @dataclass(frozen=True)
 class Armijo(LineSearch):
     """Backtrack until f(R(tη)) ≤ f + c·t·⟨grad, η⟩, where c is `sufficient_decrease`.
@@ -178,9 +186,11 @@ class StrongWolfe(LineSearch):
         probe = self._aim(ray, min(step, longest), longest)
         for remaining in reversed(range(self.max_trials)):
             ceiling = min(self.sufficient_decrease * probe.step * slope, low.change)
+            # A secant through clean slopes hits at once, so noisy ones get a laxer target.
+            curvature = self.curvature if ray.blind_trials < 2 else max(self.curvature, 0.9)
             if not (probe.trial and probe.change <= ceiling and ray.take_slope(probe)):
                 high = probe
-            elif abs(probe.slope) <= -self.curvature * slope or (
+            elif abs(probe.slope) <= -curvature * slope or (
                 probe.slope < 0 and probe.step >= longest
             ):
                 return probe.trial, probe.step
@@ -192,8 +202,7 @@ class StrongWolfe(LineSearch):
                 return None
             if not remaining or ray.blind_trials >= _MAX_BLIND_TRIALS:
                 break
-            # The slope is only nearly the derivative, so a bracket can close on no solution.
-            if high and abs(high.step - low.step) < _closed(high) * low.step:
+            if high and _is_closed(low, high):
                 break
             probe = ray.probe(_narrow(low, high) if high else min(_widen(low, slope), longest))
         if low.trial and (low.change < -ray.noise or abs(low.slope) < -0.99 * slope):
@@ -214,9 +223,15 @@ class StrongWolfe(LineSearch):
 _BY_SLOPES = StrongWolfe(max_trials=8)
 
 
-def _closed(high: _Probe[Point]) -> float:
-    """The relative width at which to give up on a bracket; two slopes make it more trustworthy."""
-    return 0.25 if math.isnan(high.slope) else 0.01
+def _is_closed(low: _Probe[Point], high: _Probe[Point]) -> bool:
+    """Whether a bracket is not worth narrowing.
+
+    On a long curved step the slope is only roughly the derivative, so there may be no solution:
+    the slope at `low` goes on promising a fall that the cost at `high` denies.
+    """
+    width = high.step - low.step
+    denied = _parabola_minimum(width * low.slope, high.change - low.change) < 0.4
+    return abs(width) < (0.1 if denied and math.isnan(high.slope) else 0.001) * low.step
 
 
 def _widen(low: _Probe[Point], first_slope: float) -> float:

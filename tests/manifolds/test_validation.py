@@ -1,0 +1,73 @@
+"""Bad input gets an error that names its cause."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from riemgmm.manifolds import SPD, Euclidean, Gaussians, Product, Simplex, SPDBottomRight, Sphere
+
+
+@pytest.mark.parametrize(
+    ("space", "point", "message"),
+    [
+        (Sphere(3), [1, 0], r"shape \(2,\), but Sphere\(3\) needs shape \(3,\)"),
+        (Sphere(2), [1, 1], "Divide it by its norm"),
+        (Sphere(2), [np.nan, 1], "NaN or infinity"),
+        (Euclidean(2), [1j, 0], "real numbers"),
+        (Euclidean(2), [[1, 2], [3]], "real numbers"),
+        (Euclidean(2), None, "real numbers"),
+        (Simplex(2), [1, 0], "positive and sum to 1"),
+        (Simplex(2), [1, 1], "positive and sum to 1"),
+        (SPD(2), [[1, 0.5], [0, 1]], "not symmetric"),
+        (SPD(2), [[1, 2], [2, 1]], "not positive definite"),
+        (SPD(1), [[0]], "not positive definite"),
+        (SPDBottomRight(1), 2 * np.eye(2), "bottom-right entry is not 1"),
+        (SPDBottomRight(1), [[1, 2], [2, 1]], "not positive definite"),
+        (SPDBottomRight(2), np.eye(2), r"needs shape \(3, 3\)"),
+        (Gaussians(2), ([0, 0], [[2, 1], [1, 2]]), "Gaussian.from_covariance"),
+        (Gaussians(2), ([0, 0], -np.eye(2)), "positive diagonal"),
+        (Gaussians(2, k=3), ([0, 0], np.eye(2)), r"mean has shape \(2,\)"),
+        (Product([Sphere(2), SPD(1)]), ([1, 0],), "1 part.*sequence of 2"),
+        (Product([Sphere(2), SPD(1)]), ([1, 0], [[-1]]), r"not on SPD\(1\)"),
+    ],
+)
+def test_a_point_off_the_manifold_is_refused(space, point, message):
+    with pytest.raises(ValueError, match=message):
+        space.as_point(point)
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: Sphere(0), "n must be a positive integer"),
+        (lambda: SPD(2.5), "d must be a positive integer"),
+        (lambda: Gaussians(2, k=0), "k must be a positive integer"),
+        (lambda: Euclidean(-1), "positive integer"),
+        (lambda: Product([]), "one or more manifolds"),
+        (lambda: Product([Sphere]), "one or more manifolds"),
+        (lambda: SPDBottomRight(2, retraction="exact"), "'second-order', 'paper'"),
+    ],
+)
+def test_bad_settings_are_refused(build, message):
+    with pytest.raises(ValueError, match=message):
+        build()
+
+
+def test_a_single_precision_point_is_put_on_the_sphere():
+    point = Sphere(50).as_point(Sphere(50).random_point(0).astype(np.float32))
+    assert point @ point == pytest.approx(1, abs=1e-15)
+
+
+def test_a_point_changed_in_place_is_factorised_again():
+    spd, x, v = SPD(2), np.eye(2), np.eye(2)
+    before = spd.norm(x, v)
+    x *= 4
+    assert spd.norm(x, v) == pytest.approx(before / 4)
+
+
+def test_a_stack_acts_as_its_copies_do():
+    stack, single = SPDBottomRight(2, k=3), SPDBottomRight(2)
+    x = stack.random_point(0)
+    v = stack.random_tangent_vector(x, 1)
+    assert_allclose(stack.retraction(x, v), list(map(single.retraction, x, v)))
+    assert sum(map(single.inner_product, x, v, v)) == pytest.approx(1)
