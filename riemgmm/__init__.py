@@ -13,6 +13,8 @@ from riemgmm.mixture import (
     Selection,
     Start,
     fit,
+    hellinger,
+    mixture_error,
     select,
 )
 
@@ -25,7 +27,9 @@ __all__ = [
     "Selection",
     "Start",
     "fit",
+    "hellinger",
     "manifolds",
+    "mixture_error",
     "optimize",
     "select",
 ]

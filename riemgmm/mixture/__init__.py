@@ -1,6 +1,7 @@
 """Gaussian mixtures: the distribution, and its fit."""
 
 from riemgmm.mixture._fit import fit
+from riemgmm.mixture._metrics import hellinger, mixture_error
 from riemgmm.mixture._mixture import Mixture
 from riemgmm.mixture._result import (
     ConvergenceWarning,
@@ -20,5 +21,7 @@ __all__ = [
     "Selection",
     "Start",
     "fit",
+    "hellinger",
+    "mixture_error",
     "select",
 ]
