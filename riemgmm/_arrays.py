@@ -20,7 +20,8 @@ def identity(size: int) -> Array:
 
 def symmetrize(matrices: Array) -> Array:
     """(A + Aᵀ)/2 over the last two axes."""
-    return 0.5 * (matrices + matrices.mT)
+    symmetric: Array = 0.5 * (matrices + matrices.mT)
+    return symmetric
 
 
 def diagonals(matrices: Array) -> Array:

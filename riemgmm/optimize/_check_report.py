@@ -19,9 +19,9 @@ _WINDOW = 7
 class CheckReport:
     """What a check measured. It is true if it passed, and prints as a summary.
 
-    `errors` is the error of a Taylor model at each of `steps`. Its log-log `slope` is fitted where
-    `fitted` is true, and should reach `expected_slope`; it is NaN if the model is exact to
-    rounding. `residuals` holds the relative error of each identity that was tested.
+    `errors` is the error of a Taylor model at each of `steps`, the larger of forwards and back.
+    Its log-log `slope` is fitted where `fitted` is true, and should reach `expected_slope`; it is
+    NaN if the model is exact to rounding. `residuals` holds each tested identity's relative error.
     """
 
     name: str
@@ -65,7 +65,8 @@ def taylor_report(
     test at t = `length`. A wrong term shows best at the shortest steps above rounding.
     """
     steps = length * np.logspace(-8, 0, 51)
-    errors = _sample(error_at, steps)
+    # On one side two terms may cancel and dent the line; on the other they then add.
+    errors = np.fmax(_sample(error_at, steps), _sample(error_at, -steps))
     jitter = np.nanmax(_sample(error_at, length * np.logspace(-15, -13, 5)), initial=0.0)
     floor = 300 * max(float(np.finfo(float).eps) * size, jitter)
     fitted = errors > floor

@@ -79,8 +79,10 @@ def test_a_cost_that_rounding_hides_does_not_pass():
 
 
 def test_steps_outside_the_domain_are_skipped():
-    problem = Problem(Euclidean(1), lambda x: -np.log(x), lambda x: -1 / x)
-    report = check_gradient(problem, [0.01], [-1])
+    problem = Problem(
+        Euclidean(1), lambda x: np.arcsin(9 * x), lambda x: 9 / (1 - 81 * x * x) ** 0.5
+    )
+    report = check_gradient(problem, [0.05])
     assert report.passed
     assert np.isnan(report.errors[-1])
 
