@@ -10,6 +10,7 @@ from riemgmm.mixture._parameters import Parameters
 from riemgmm.optimize import Problem, minimize
 
 GUESSES = 32
+EDGE_MARGIN = 0.03
 
 
 def check_mean_manifold(manifold: Any, d: int) -> None:
@@ -26,8 +27,18 @@ def check_mean_manifold(manifold: Any, d: int) -> None:
         )
 
 
+def move(manifold: Manifold[Array], mean: Array, step: Array) -> Array:
+    """`mean` after `step`. A zero step keeps it exactly, even if it is held off the manifold."""
+    if not step.any():
+        return mean
+    # The simplex's retraction can leap to the very edge, from which its geodesics rebound.
+    if manifold.retraction_is_first_order and type(manifold).exp is not Manifold.exp:
+        return manifold.exp(mean, step)
+    return manifold.retraction(mean, step)
+
+
 def place_means(start: Parameters, manifold: Manifold[Array], rng: Any) -> Parameters:
-    """`start`, with each mean moved to the nearest point of `manifold`."""
+    """`start`, with each mean moved to the nearest point of `manifold`, or just inside its edge."""
     guesses = [manifold.random_point(rng) for _ in range(GUESSES)]
     means = [_nearest(manifold, mean.reshape(guesses[0].shape), guesses) for mean in start.means]
     return start._replace(means=np.reshape(means, start.means.shape))
@@ -38,5 +49,12 @@ def _nearest(manifold: Manifold[Array], target: Array, guesses: list[Array]) -> 
         return 0.5 * float(np.sum((point - target) ** 2))
 
     problem = Problem(manifold, distance, euclidean_gradient=lambda point: point - target)
-    nearest: Array = minimize(problem, min(guesses, key=distance), gradient_tolerance=1e-10).point
+    guess = min(guesses, key=distance)
+    # The tolerance follows the units, and a run that rounding ends sooner is just as good.
+    tolerance = 1e-13 * manifold.norm(guess, problem.evaluate(guess).gradient)
+    nearest: Array = minimize(problem, guess, gradient_tolerance=tolerance).point
+    # On an edge the metric is stretched and every gradient vanishes, so a mean would stay there.
+    inward = manifold.random_tangent_vector(nearest, 0)
+    if np.linalg.norm(inward) < EDGE_MARGIN:
+        return move(manifold, nearest, min(EDGE_MARGIN, distance(nearest) ** 0.5) * inward)
     return nearest

@@ -10,7 +10,7 @@ from riemgmm.mixture._data.blocks import BlockSizes, Part
 from riemgmm.mixture._data.dataset import Dataset
 from riemgmm.mixture._data.distinct import distinct_rows
 from riemgmm.mixture._kernels.direct import DirectKernel
-from riemgmm.mixture._kernels.kernel import normalize
+from riemgmm.mixture._kernels.kernel import Densities, normalize
 from riemgmm.mixture._model import Model
 from riemgmm.mixture._parameters import Parameters
 
@@ -53,7 +53,7 @@ def find_support(
     Only small values matter. The sample gives a lower bound; with `all_rows`, a small one is
     checked against the rows that the component holds most firmly. Others get infinity.
     """
-    kernel = DirectKernel(parameters, parameters.log_peaks())
+    kernel = DirectKernel(Densities.of(parameters))
     sample = _shares(kernel, Part(data.sample.X, None, 0))
     support = np.where(suspect, sample.sum(1), np.inf)
     enough = len(support) + data.rows.d

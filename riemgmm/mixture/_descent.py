@@ -10,6 +10,7 @@ from riemgmm.mixture._objective import MixtureEvaluation, MixtureObjective
 from riemgmm.mixture._parameters import Parameters
 from riemgmm.optimize import (
     LBFGS,
+    Armijo,
     ConjugateGradient,
     Evaluation,
     Evaluator,
@@ -25,13 +26,13 @@ from riemgmm.optimize import (
 
 SOLVERS: dict[str, Solver | None] = {
     "lbfgs": LBFGS(),
-    "rcg": ConjugateGradient(),
+    "rcg": ConjugateGradient(line_search=Armijo()),
     "rgd": GradientDescent(),
     "trust-regions": TrustRegions(),
     "em": None,
 }
 # EM may move any distance in one step, so it leads until a step gains less than this.
-EM_GAIN = 1e-2
+EM_GAIN = 0.05
 WINDOW = 3
 
 

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from riemgmm._arrays import Array, cholesky, identity
+from riemgmm._arrays import Array, cholesky, diagonals, identity
 from riemgmm.mixture._checks import choose
 from riemgmm.mixture._covariance import CovarianceType
 from riemgmm.mixture._data import table
@@ -114,9 +114,9 @@ def from_memberships(init: Any, data: Dataset, model: Model, full: Likelihood) -
 
     cloud = Cloud(data, model)
     start = cloud.reference(model, np.tile(cloud.centre.T, (k, 1)))
-    for _ in range(LABEL_ROUNDS):
-        before = start.log_peaks()
+    for round_ in range(LABEL_ROUNDS):
+        before = diagonals(start.factors)
         start = model.em_step(start, full.statistics(start, given=given, exact=True))
-        if abs(start.log_peaks() - before).max() < 1:
+        if round_ and (diagonals(start.factors) > 0.1 * before).all():
             break
     return start._replace(weights=np.maximum(start.weights, SMALLEST_WEIGHT))

@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riemgmm._arrays import Array, invert_lower
+from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import Block, BlockSizes
 from riemgmm.mixture._data.rows import Rows, Sums
-from riemgmm.mixture._kernels.choice import feature_kernel, features_pay
-from riemgmm.mixture._kernels.direct import DirectKernel, direct_block_rows
-from riemgmm.mixture._kernels.features import Basis, FeatureKernel, feature_count
-from riemgmm.mixture._kernels.kernel import Kernel, exponentiate
+from riemgmm.mixture._kernels.choice import FeatureChooser, features_pay, with_exact_components
+from riemgmm.mixture._kernels.direct import DirectKernel
+from riemgmm.mixture._kernels.features import FeatureKernel, feature_count
+from riemgmm.mixture._kernels.kernel import Densities, Kernel, exponentiate
 from riemgmm.mixture._parameters import Parameters
 
 KEPT_BYTES = 192 * 2**20
 # The most cancellation that float32 and float64 features may have.
-ROUGH_LIMIT, EXACT_LIMIT = 1e5, 1e8
+ROUGH_LIMIT, EXACT_LIMIT = 3e4, 1e6
 
 
 class Statistics(NamedTuple):
@@ -39,40 +39,37 @@ class Statistics(NamedTuple):
 
 @dataclass
 class _Pass:
-    """The work on one block: its log-likelihood, and its sums from each kind of kernel."""
+    """The work on one block: its log-likelihood, and its sums from one of the two kernels."""
 
-    features: FeatureKernel | None
-    direct: DirectKernel | None
+    complete: Kernel[Any]
+    incomplete: Kernel[Any]
     k: int
     weight_scale: float
     given: Callable[[Block], Array] | None = None
     direction: Array | None = None
 
+    # NumPy's error state is per thread, and an overflow only makes the trial point fail.
+    @np.errstate(all="ignore")
     def __call__(self, block: Block) -> Sums:
-        kernel: Kernel[Any] | None = (
-            self.direct if block.n_missing else self.features or self.direct
-        )
-        assert kernel is not None
-        # NumPy's error state is per thread, and an overflow only makes the trial point fail.
-        with np.errstate(all="ignore"):
-            log_joint, terms = kernel.log_joint(block)
-            shares = log_joint[:, : block.size].reshape(-1, self.k, block.size)
-            totals, log_densities = exponentiate(shares)
-            if self.given is not None:
-                shares[...], totals = self.given(block), np.ones_like(totals)
-            if self.direction is not None:
-                slopes = kernel.quadratic(terms, self.direction)[:, : block.size]
-                shares *= slopes - (shares * slopes).sum(1) / totals
-            if block.weights is None:
-                value = log_densities.sum(-1)
-                np.reciprocal(totals, out=totals)
-            else:
-                weights = block.weights * self.weight_scale
-                value = log_densities @ weights
-                np.divide(weights, totals, out=totals, casting="same_kind")
-            shares *= totals[:, None]
-            sums = kernel.accumulate(terms, log_joint)
-        return (value, sums, 0.0) if kernel is self.features else (value, 0.0, sums)
+        kernel = self.incomplete if block.n_missing else self.complete
+        log_joint, terms = kernel.log_joint(block)
+        shares = log_joint[:, : block.size].reshape(-1, self.k, block.size)
+        totals, log_densities = exponentiate(shares)
+        if self.given is not None:
+            shares[...], totals = self.given(block), np.ones_like(totals)
+        if self.direction is not None:
+            slopes = kernel.quadratic(terms, self.direction)[:, : block.size]
+            shares *= slopes - (shares * slopes).sum(1) / totals
+        if block.weights is None:
+            value = log_densities.sum(-1)
+            np.reciprocal(totals, out=totals)
+        else:
+            weights = block.weights * self.weight_scale
+            value = log_densities.dot(weights)
+            np.divide(weights.astype(totals.dtype, copy=False), totals, out=totals)
+        shares *= totals[:, None]
+        sums = kernel.accumulate(terms, log_joint)
+        return (value, 0.0, sums) if block.n_missing else (value, sums, 0.0)
 
 
 class Likelihood:
@@ -96,7 +93,7 @@ class Likelihood:
         # Weights are scaled to a mean of 1, which float32 can hold.
         self._weight_scale = rows.n / total_weight
         self._root_floor = np.sqrt(floor)
-        self._basis: Basis | None = None
+        self._choosers: dict[int, list[FeatureChooser]] = {}
 
     def on(self, rows: Rows) -> "Likelihood":
         """The same likelihood on other rows, whose weights sum to 1."""
@@ -114,9 +111,9 @@ class Likelihood:
 
         `given(block)`, shape (..., k, b), replaces the responsibilities.
         """
-        noise, log_peaks = self._floor_terms(parameters)
-        features = None if exact else self._feature_kernel(parameters, log_peaks, rough)
-        found = self._sweep(parameters, log_peaks, noise, features, given=given)
+        densities, noise = self._with_floor(parameters)
+        features = None if exact else self._feature_kernel(densities, rough)
+        found = self._sweep(parameters.weights.shape, densities, noise, features, given=given)
         if features is not None and not np.isfinite(found.moments.sum()):
             return self.statistics(parameters, given=given, exact=True)
         return found
@@ -127,64 +124,61 @@ class Likelihood:
         ṙ_j = r_j(a_j − Σ_l r_l a_l), where a = log_weights + mᵀz + ½(zᵀSz − tr S). Rows must be
         complete.
         """
-        noise, log_peaks = self._floor_terms(parameters)
+        densities, noise = self._with_floor(parameters)
         S, direction = W[..., :-1, :-1], W.copy()
         direction[..., -1, -1] = (S * noise).sum((-2, -1)) - S.trace(0, -2, -1)
         direction[:, 0, -1, -1] += 2 * log_weights
-        features = self._feature_kernel(parameters, log_peaks, rough=False)
-        return self._sweep(parameters, log_peaks, noise, features, direction=direction).moments
+        features = self._feature_kernel(densities, rough=False)
+        return self._sweep((len(W),), densities, noise, features, direction=direction).moments
 
-    def _floor_terms(self, parameters: Parameters) -> tuple[Array, Array]:
-        """The whitened floor L⁻¹DL⁻ᵀ, and the log peaks less half its trace."""
-        g, e = parameters.means.shape[-2:]
-        root = invert_lower(parameters.factors) * self._root_floor.reshape(g, 1, e)
-        noise = root @ root.mT
-        return noise, parameters.log_peaks() - 0.5 * np.einsum("...gii->...", noise)
+    def _with_floor(self, parameters: Parameters) -> tuple[Densities, Array]:
+        """The densities, lowered by half the trace of the whitened floor; and that, L⁻¹DL⁻ᵀ."""
+        densities = Densities.of(parameters)
+        count, g, e = densities.means.shape
+        root = densities.whiteners * self._root_floor.reshape(g, 1, e)
+        entries = root.reshape(count, -1)
+        densities.log_peaks[...] -= 0.5 * np.vecdot(entries, entries)
+        return densities, root @ root.mT.copy()
 
     def _fits_in_memory(self, row_bytes: int) -> bool:
         return self.rows.can_keep_blocks and self.rows.n * row_bytes <= KEPT_BYTES
 
-    def _feature_kernel(
-        self, parameters: Parameters, log_peaks: Array, rough: bool
-    ) -> FeatureKernel | None:
-        g, e = parameters.means.shape[-2:]
-        choices = [(np.float32, 4, ROUGH_LIMIT)] * rough + [(np.float64, 8, EXACT_LIMIT)]
-        for dtype, size, limit in choices:
+    def _feature_kernel(self, densities: Densities, rough: bool) -> FeatureKernel | None:
+        count, g, e = densities.means.shape
+        if e not in self._choosers:
+            limits = {np.float32: ROUGH_LIMIT, np.float64: EXACT_LIMIT}
+            self._choosers[e] = [FeatureChooser(*choice) for choice in limits.items()]
+        for chooser in self._choosers[e][0 if rough else 1 :]:
+            size = chooser.dtype.itemsize
             kept = self._fits_in_memory(size * feature_count(g, e))
-            if features_pay(log_peaks.size * 8 // size, e, kept):
-                kernel = feature_kernel(parameters, log_peaks, dtype, limit, self._basis)
-                if kernel is not None:
-                    self._basis = kernel.basis
-                    return kernel
+            if features_pay(count * 8 // size, e, kept) and (kernel := chooser.kernel(densities)):
+                return kernel
         return None
 
     def _sweep(
         self,
-        parameters: Parameters,
-        log_peaks: Array,
+        shape: tuple[int, ...],
+        densities: Densities,
         noise: Array,
         features: FeatureKernel | None,
         **options: Any,
     ) -> Statistics:
-        *stack, k, g, e = parameters.means.shape
-        needs_direct = features is None or self.rows.maybe_missing
-        direct = DirectKernel(parameters, log_peaks) if needs_direct else None
-        small = direct_block_rows(log_peaks.size, g * e)
-        sizes = BlockSizes(features.block_rows if features else small, small)
-        row_bytes = features.coefficients[0].nbytes if features else 16 * g * e
-        task = _Pass(features, direct, k, self._weight_scale, **options)
-        value, by_features, moments = self.rows.sum(task, sizes, self._fits_in_memory(row_bytes))
-        self.passes += log_peaks.size // k
+        """The pass, for mixtures whose weights have this `shape`."""
+        complete = with_exact_components(features, densities) if features else DirectKernel(densities)
+        incomplete = DirectKernel(densities) if features and self.rows.maybe_missing else complete
+        sizes = BlockSizes(complete.block_rows, incomplete.block_rows)
+        row_bytes = features.coefficients[0].nbytes if features else 16 * self.rows.d
+        task = _Pass(complete, incomplete, shape[-1], self._weight_scale, **options)
+        value, whole, gappy = self.rows.sum(task, sizes, self._fits_in_memory(row_bytes))
+        self.passes += len(value)
         self._after_pass()
-        resolution = 1e-14
-        if features is not None and isinstance(by_features, np.ndarray):
-            moments = moments + features.moments(by_features)
-            rough = features.basis.dtype.itemsize == 4
-            resolution += features.cancellation * (2e-7 if rough else 4e-16)
-            if rough:
-                # Rounding a coefficient shifts every row alike, which the moments can undo.
-                errors = (features.exact_coefficients - features.coefficients) * by_features
-                value = value + errors.reshape(len(value), -1).sum(1)
-        moments = moments.reshape(*stack, k, g, e + 1, e + 1) / self.rows.n
+        moments, resolution = gappy, 1e-14
+        if isinstance(whole, np.ndarray):
+            moments = complete.moments(whole) + gappy
+            if features is not None:
+                resolution += features.resolution
+                value = value + features.rounding_bias(whole).reshape(shape).sum(-1)
+        moments /= self.rows.n
         moments[..., :-1, :-1] += moments[..., -1:, -1:] * noise
-        return Statistics(value.reshape(stack) / self.rows.n, moments, resolution)
+        mean = value.reshape(shape[:-1]) / self.rows.n
+        return Statistics(mean, moments.reshape(shape + moments.shape[1:]), resolution)

@@ -15,7 +15,7 @@ from riemgmm.mixture._parameters import SMALLEST_WEIGHT, Parameters
 from riemgmm.mixture._submanifolds import Components, ConstrainedComponents
 from riemgmm.optimize import Evaluation, Objective
 
-LONGEST_STEP = 1.0
+LONGEST_STEP = 0.5
 # Keeps the preconditioner finite for a component that has no rows.
 SMALLEST_COUNT = 1e-12
 ROUGH_TRIALS = 4
@@ -131,7 +131,7 @@ class MixtureEvaluation(Evaluation[Points]):
         return scaled
 
     def longest_step(self, direction: Array) -> float:
-        """No entry of a step exceeds one whitened unit."""
+        """No entry of a step exceeds half a whitened unit."""
         largest = float(abs(direction).max())
         return LONGEST_STEP / largest if largest else math.inf
 

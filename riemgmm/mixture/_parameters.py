@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riemgmm._arrays import Array, diagonals
+from riemgmm._arrays import Array
 from riemgmm.manifolds import Gaussian
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -27,13 +27,6 @@ class Parameters(NamedTuple):
     def gaussians(self) -> Gaussian:
         """The components, as a point of `Gaussians`."""
         return Gaussian(self.means, self.factors)
-
-    def log_peaks(self) -> Array:
-        """log(w·p(μ)), the weighted density at each mean, shape (..., k)."""
-        g, e = self.means.shape[-2:]
-        half_log_determinants = np.log(diagonals(self.factors)).sum((-2, -1))
-        peaks: Array = np.log(self.weights) - half_log_determinants - g * e * HALF_LOG_TWO_PI
-        return peaks
 
     def take(self, index: Any) -> "Parameters":
         """Index the first axis: mixtures of a stack, or components of one mixture."""

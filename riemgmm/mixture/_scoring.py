@@ -12,10 +12,9 @@ from riemgmm.mixture._data import table
 from riemgmm.mixture._data.blocks import Block, BlockSizes
 from riemgmm.mixture._data.rows import LocalRows, Rows, Sums
 from riemgmm.mixture._data.threads import Workers, workers
-from riemgmm.mixture._kernels.choice import feature_kernel, features_pay
+from riemgmm.mixture._kernels.choice import FeatureChooser, features_pay, with_exact_components
 from riemgmm.mixture._kernels.direct import DirectKernel
-from riemgmm.mixture._kernels.features import FeatureKernel
-from riemgmm.mixture._kernels.kernel import exponentiate, normalize
+from riemgmm.mixture._kernels.kernel import Densities, Kernel, exponentiate, normalize
 from riemgmm.mixture._parameters import Parameters
 
 # Log densities from features stay within about 1e-11.
@@ -30,28 +29,28 @@ class Scorer:
     """The kernels of one mixture, and the operations that they offer on a block."""
 
     def __init__(self, parameters: Parameters, names: table.Names) -> None:
-        self.parameters = parameters
         self.names = names
-        self.direct = DirectKernel(parameters, parameters.log_peaks())
+        self.densities = Densities.of(parameters)
+        self.direct = DirectKernel(self.densities)
         self.k, self.d, _ = self.direct.means.shape
 
     @cached_property
-    def features(self) -> FeatureKernel | None:
-        """The fast kernel, where it pays and is accurate."""
+    def fastest(self) -> Kernel[Any]:
+        """The kernel for many complete rows."""
         if not features_pay(self.k, self.direct.e, kept=False):
-            return None
-        peaks = self.parameters.log_peaks()
+            return self.direct
         with np.errstate(all="ignore"):
-            return feature_kernel(self.parameters, peaks, np.float64, CANCELLATION_LIMIT)
+            features = FeatureChooser(np.float64, CANCELLATION_LIMIT).kernel(self.densities)
+        return with_exact_components(features, self.densities) if features else self.direct
 
     def _sizes(self, n: int, whiten: bool) -> BlockSizes:
-        fast = None if whiten or n < FEW_ROWS else self.features
-        return BlockSizes((fast or self.direct).block_rows, self.direct.block_rows)
+        kernel = self.direct if whiten or n < FEW_ROWS else self.fastest
+        return BlockSizes(kernel.block_rows, self.direct.block_rows)
 
     def _log_joint(self, block: Block) -> Array:
         if block.n_missing or block.size <= min(FEW_ROWS, self.direct.block_rows) // 4:
             return self.direct.log_joint(block)[0]
-        return (self.features or self.direct).log_joint(block)[0][:, : block.size]
+        return self.fastest.log_joint(block)[0][:, : block.size]
 
     def logpdf(self, block: Block) -> Array:
         """Shape (b,)."""
@@ -85,7 +84,7 @@ class Scorer:
         """Shape (b, d)."""
         if not block.n_missing:
             return block.rows
-        loadings = self.parameters.factors[:, 0] if self.direct.e > 1 else None
+        loadings = self.densities.factors[:, 0] if self.direct.e > 1 else None
         expected = self.expectation(block, self.direct.means[..., 0], loadings)
         return np.where(np.isnan(block.rows), expected, block.rows)
 

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from riemgmm._arrays import Array, identity, invert_lower
-from riemgmm.manifolds import Gaussian, Gaussians, Manifold
+from riemgmm.manifolds import DotProductManifold, Gaussian, Gaussians, Manifold
+from riemgmm.manifolds._cone import from_spectrum
+from riemgmm.mixture._constrained import move
 from riemgmm.mixture._model import Model
 
 
@@ -47,46 +49,77 @@ class Components(Gaussians):
 
 
 class ConstrainedComponents(Components):
-    """Components whose means lie on `means`, a manifold of arrays with d entries."""
+    """Components whose means lie on `means`, a manifold of arrays with d entries.
+
+    A tangent's m lies in the whitened tangent space L⁻¹·T_μ, and moves the mean by LAm. The damping
+    A is the identity, unless the metric of `means` is far longer than the Euclidean one. That
+    happens near an edge, such as the simplex's, where undamped steps would only hit it and stall.
+    """
 
     def __init__(self, model: Model, means: Manifold[Array]) -> None:
         super().__init__(model)
-        self.means = means
-        self._last: tuple[Gaussian, Array] | None = None
+        self.means, self.transport_is_isometric = means, False
+        self._last: tuple[Gaussian, Array, Array] | None = None
+
+    def _operators(self, point: Gaussian) -> tuple[Array, Array]:
+        """The projector P on each whitened tangent space, and AP, both (k, d, d)."""
+        if self._last is None or self._last[0] is not point:
+            bases = self._tangent_bases(point)
+            projectors = damped = bases @ bases.mT
+            if self.means.dim and not isinstance(self.means, DotProductManifold):
+                excess, axes = np.linalg.eigh(self._excess_metric(point, bases))
+                damped = from_spectrum(bases @ axes, (1 + np.maximum(excess, 0)) ** -0.5)
+            self._last = point, projectors, damped
+        return self._last[1:]
+
+    def _each_mean(self, point: Gaussian) -> Array:
+        return point.mean.reshape(-1, *self.means.tangent_shape)
 
     def _tangent_bases(self, point: Gaussian) -> Array:
-        """Orthonormal bases (k, d, dim) of the whitened tangent spaces L⁻¹·T_μ."""
-        if self._last is None or self._last[0] is not point:
-            shape, d = self.means.tangent_shape, point.mean[0].size
-            axes = identity(d).reshape(d, *shape)
-            spans = np.array(
-                [
-                    [self.means.projection(x.reshape(shape), axis) for axis in axes]
-                    for x in point.mean
-                ]
-            )
-            tangents = np.linalg.svd(spans.reshape(-1, d, d).mT).U[..., : self.means.dim]
-            whitened = invert_lower(point.cholesky) @ tangents.reshape(*point.mean.shape, -1)
-            self._last = point, np.linalg.qr(whitened.reshape(tangents.shape)).Q
-        return self._last[1]
+        """Orthonormal bases (k, d, dim) of the whitened tangent spaces."""
+        d = point.mean[0].size
+        axes = identity(d).reshape(d, *self.means.tangent_shape)
+        spans = [[self.means.projection(x, axis) for axis in axes] for x in self._each_mean(point)]
+        tangents = np.linalg.svd(np.reshape(spans, (-1, d, d)).mT).U[..., : self.means.dim]
+        whitened = invert_lower(point.cholesky) @ tangents.reshape(*point.mean.shape, -1)
+        bases: Array = np.linalg.qr(whitened.reshape(tangents.shape)).Q
+        return bases
+
+    def _excess_metric(self, point: Gaussian, bases: Array) -> Array:
+        """In `bases`, the metric of `means` less twice the Euclidean one: (k, dim, dim)."""
+        steps = (point.cholesky @ bases.reshape(*point.mean.shape, -1)).reshape(bases.shape).mT
+        stacks = steps.reshape(*steps.shape[:2], *self.means.tangent_shape)
+        own = [
+            [self.means.inner_products(mean, stack, step) for step in stack]
+            for mean, stack in zip(self._each_mean(point), stacks, strict=True)
+        ]
+        excess: Array = np.array(own) - 2 * steps @ steps.mT
+        return excess
+
+    def _on_means(self, operators: Array, vector: Array) -> Array:
+        m, S = self.split(vector)
+        return self.join((operators @ m.reshape(len(m), -1, 1)).reshape(m.shape), S)
 
     def restrict(self, point: Gaussian, vector: Array) -> Array:
-        m, S = self.split(super().restrict(point, vector))
-        bases = self._tangent_bases(point)
-        return self.join((bases @ (bases.mT @ m.reshape(len(m), -1, 1))).reshape(m.shape), S)
+        """The gradient on this submanifold, from that on `Gaussians`."""
+        return self._on_means(self._operators(point)[1], super().restrict(point, vector))
+
+    def projection(self, point: Gaussian, vector: Array) -> Array:
+        tangent = super().restrict(point, Gaussians.projection(self, point, vector))
+        return self._on_means(self._operators(point)[0], tangent)
 
     def retraction(self, point: Gaussian, vector: Array) -> Gaussian:
-        shape = (-1, *self.means.tangent_shape)
-        steps = (point.cholesky @ self.split(vector)[0][..., None]).reshape(shape)
-        means = [
-            self.means.retraction(mean, step) if step.any() else mean
-            for mean, step in zip(point.mean.reshape(shape), steps, strict=True)
-        ]
+        m, _ = self.split(self._on_means(self._operators(point)[1], vector))
+        starts = self._each_mean(point)
+        steps = (point.cholesky @ m[..., None]).reshape(starts.shape)
+        means = [move(self.means, *each) for each in zip(starts, steps, strict=True)]
         factors = super().retraction(point, vector).cholesky
         return Gaussian(np.reshape(means, point.mean.shape), factors)
 
     def transport(self, point_a: Gaussian, point_b: Gaussian, vector: Array) -> Array:
-        return self.restrict(point_b, vector)
+        return self._on_means(self._operators(point_b)[0], vector)
 
     def transport_stack(self, point_a: Gaussian, point_b: Gaussian, stack: Array) -> None:
-        Manifold.transport_stack(self, point_a, point_b, stack)
+        m, _ = self.split(stack)
+        carried = self._operators(point_b)[0] @ m.reshape(*m.shape[:2], -1, 1)
+        stack[..., -1, :-1] = stack[..., :-1, -1] = carried.reshape(m.shape)

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riemgmm._arrays import Array, invert_lower
+from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import Block
-from riemgmm.mixture._kernels.kernel import Kernel, whole_tiles
+from riemgmm.mixture._kernels.kernel import Densities, Kernel, whole_tiles
 from riemgmm.mixture._kernels.scratch import scratch
-from riemgmm.mixture._parameters import HALF_LOG_TWO_PI, Parameters
+from riemgmm.mixture._parameters import HALF_LOG_TWO_PI
 
 BLOCK_CELLS = 2**17
 # From this block size on, gathering a component's own rows costs less than multiplying by zeros.
@@ -24,11 +24,6 @@ class Whitened(NamedTuple):
     hidden: Array | None = None
 
 
-def direct_block_rows(components: int, d: int) -> int:
-    """Rows in a block: few enough for the cache, and enough to pay for reading the matrices."""
-    return whole_tiles(max(BLOCK_CELLS / (components * d), min(4 * d, 2**22 / (components * d))))
-
-
 class DirectKernel(Kernel[Whitened]):
     """Accurate for any parameters, and the only kernel for rows with missing cells.
 
@@ -37,12 +32,14 @@ class DirectKernel(Kernel[Whitened]):
     is the marginal's Mahalanobis distance.
     """
 
-    def __init__(self, parameters: Parameters, log_peaks: Array) -> None:
-        self.g, self.e = g, e = parameters.means.shape[-2:]
-        self.means = parameters.means.reshape(-1, g * e, 1)
-        self.whiteners = invert_lower(parameters.factors).reshape(-1, g * e, e)
-        self.log_peaks = log_peaks.reshape(-1, 1)
-        self.block_rows = direct_block_rows(len(self.means), g * e)
+    def __init__(self, densities: Densities) -> None:
+        count, self.g, self.e = densities.means.shape
+        self.means = densities.means.reshape(count, -1, 1)
+        self.whiteners = densities.whiteners.reshape(count, -1, self.e)
+        self.log_peaks = densities.log_peaks[:, None]
+        # Few enough rows for the cache, and enough to pay for reading the matrices.
+        cells = self.means.size
+        self.block_rows = whole_tiles(max(BLOCK_CELLS / cells, min(4 * self.e, 2**22 / cells)))
 
     def log_joint(self, block: Block) -> tuple[Array, Whitened]:
         shape = (*self.means.shape[:2], block.size)

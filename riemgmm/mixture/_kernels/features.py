@@ -11,14 +11,14 @@ import numpy as np
 
 from riemgmm._arrays import Array, cholesky, identity, invert_lower
 from riemgmm.mixture._data.blocks import TILE, Block
-from riemgmm.mixture._kernels.kernel import Kernel, whole_tiles
+from riemgmm.mixture._kernels.kernel import Densities, Kernel, whole_tiles
 from riemgmm.mixture._kernels.scratch import aligned, scratch
-from riemgmm.mixture._parameters import Parameters
 
-LOG_JOINT_BYTES = 3 * 2**17
-FEATURE_BYTES = 2**22
+LOG_JOINT_BYTES = 3 * 2**19
+FEATURE_BYTES = 3 * 2**21
 # OpenBLAS multiplies without packing, several times faster, up to this many entries of the result.
 UNPACKED_ENTRIES = 1200
+NONE = np.empty(0, np.intp)
 
 
 class Layout(NamedTuple):
@@ -51,19 +51,18 @@ class Basis:
     small where they would cancel most.
     """
 
-    def __init__(self, parameters: Parameters, dtype: Any) -> None:
-        self.dtype = np.dtype(dtype)
-        self.g, self.e = g, e = parameters.means.shape[-2:]
-        self.layout = _layout(g, e)
-        whiteners = invert_lower(parameters.factors).reshape(-1, g, e, e)
-        precisions = whiteners.mT @ whiteners
+    def __init__(self, densities: Densities, dtype: np.dtype[Any]) -> None:
+        self.dtype = dtype
+        _, self.g, self.e = densities.means.shape
+        self.layout = _layout(self.g, self.e)
+        precisions = densities.whiteners.mT @ densities.whiteners
         # A reversed Cholesky factorisation makes T lower triangular, as the whiteners are.
-        reverse = precisions.mean(0)[:, ::-1, ::-1] * (1 + 1e-12 * identity(e))
+        reverse = precisions.mean(0)[:, ::-1, ::-1] * (1 + 1e-12 * identity(self.e))
         self.transform = cholesky(reverse).mT[:, ::-1, ::-1].copy()
-        inverse = invert_lower(self.transform)
-        means = parameters.means.reshape(-1, g, e, 1)
+        self.inverse = invert_lower(self.transform).copy()
+        means = densities.means[..., None]
         pull = (precisions @ (means - means[0])).mean(0)
-        self.centre = means[0] + inverse @ (inverse.mT @ pull)
+        self.centre = means[0] + self.inverse @ (self.inverse.mT @ pull)
 
     def features(self, block: Block) -> Array:
         """The block's features as (tiles, F, TILE), with zeros after its last row."""
@@ -96,27 +95,31 @@ class Basis:
 class FeatureKernel(Kernel[Array]):
     """Half the arithmetic of the direct kernel, and almost all of it in BLAS.
 
-    Its sums cancel when a component is narrow and far from the basis's centre: a log density is
-    off by about `cancellation` roundings, Σ_a Q_aa·E[ỹ_a²] for the worst component.
+    Its sums cancel when a component is narrow and far from the basis's centre: a log density
+    ½ỹᵀQỹ is off by about Σ_a Q_aa·E[ỹ_a²] roundings. The components for which that passes `limit`
+    are listed as `narrow`, and what this kernel says of them must not be used.
     """
 
-    def __init__(self, parameters: Parameters, log_peaks: Array, basis: Basis) -> None:
+    def __init__(self, densities: Densities, basis: Basis, limit: float) -> None:
         self.basis = basis
-        g, e = basis.g, basis.e
-        count = log_peaks.size
-        # ỹ = spread·z̃, and z̃ = whiteners·ỹ.
-        spread = np.zeros((count, g, e + 1, e + 1))
-        spread[..., :e, :e] = parameters.factors.reshape(count, g, e, e)
-        spread[..., :e, e:] = parameters.means.reshape(count, g, e, 1) - basis.centre
-        spread[..., :e, :] = basis.transform @ spread[..., :e, :]
-        spread[..., e, e] = 1
-        self.whiteners = np.linalg.inv(spread)
+        count, g, e = densities.means.shape
+        # z̃ = whiteners·ỹ, and y = spread·z̃.
+        offsets = densities.means[..., None] - basis.centre
+        spread = basis.transform @ np.concatenate([densities.factors, offsets], -1)
+        self.whiteners = np.zeros((count, g, e + 1, e + 1))
+        self.whiteners[..., e, e] = 1
         upper = self.whiteners[..., :e, :]
-        forms = upper.mT @ upper
-        sizes = np.vecdot(spread, spread) * forms.diagonal(0, -2, -1)
-        self.cancellation = float(sizes.reshape(count, -1).sum(1).max())
+        np.matmul(densities.whiteners, basis.inverse, out=upper[..., :e])
+        np.matmul(densities.whiteners, -offsets, out=upper[..., e:])
+        forms = upper.mT.copy() @ upper
+        sizes = np.einsum("kgab,kgab,kgaa->k", spread, spread, forms[..., :e, :e])
         self.exact_coefficients = -self._coefficients(forms)
-        self.exact_coefficients[:, -1] += log_peaks.ravel()
+        self.exact_coefficients[:, -1] += densities.log_peaks
+        self.narrow, worst = NONE, float(sizes.max())
+        if not worst < limit:
+            self.narrow, worst = np.flatnonzero(~(sizes < limit)), limit
+            self.exact_coefficients[self.narrow] = 0
+        self.resolution = 2 * float(np.finfo(basis.dtype).eps) * worst
         self.coefficients = self.exact_coefficients.astype(basis.dtype, copy=False)
         size = basis.dtype.itemsize
         self.block_rows = whole_tiles(
@@ -134,6 +137,14 @@ class FeatureKernel(Kernel[Array]):
         coefficients[:, -1] = 0.5 * forms[..., -1, -1].sum(1)
         return coefficients
 
+    def rounding_bias(self, accumulated: Array) -> Array:
+        """What rounding the coefficients took from the log-likelihood, by component: (K,).
+
+        It shifts every row alike, so it does not average out, but the sums can undo it.
+        """
+        bias: Array = np.vecdot(self.exact_coefficients - self.coefficients, accumulated)
+        return bias
+
     def log_joint(self, block: Block) -> tuple[Array, Array]:
         features = self.basis.features(block)
         return _apply(self.coefficients, features, "log joint"), features
@@ -146,9 +157,6 @@ class FeatureKernel(Kernel[Array]):
         tiles, n_features, _ = terms.shape
         count = len(responsibilities)
         shares = responsibilities.reshape(count, tiles, TILE).swapaxes(0, 1)
-        if count * n_features <= UNPACKED_ENTRIES:
-            total: Array = (shares @ terms.mT).sum(0, dtype=float)
-            return total
         sums = scratch("sums", (tiles, count, n_features), terms.dtype)
         width = min(n_features, UNPACKED_ENTRIES // min(count, 24))
         height = UNPACKED_ENTRIES // width
@@ -156,7 +164,7 @@ class FeatureKernel(Kernel[Array]):
             for f in range(0, n_features, width):
                 out = sums[:, j : j + height, f : f + width]
                 np.matmul(shares[:, j : j + height], terms[:, f : f + width].mT, out=out)
-        total = sums.sum(0, dtype=float)
+        total: Array = sums.sum(0, dtype=float)
         return total
 
     def moments(self, accumulated: Array) -> Array:

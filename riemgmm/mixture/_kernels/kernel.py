@@ -1,18 +1,46 @@
 """What a kernel computes on a block, and the softmax that joins its two halves."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from riemgmm._arrays import Array
+from riemgmm._arrays import Array, diagonals, invert_lower
 from riemgmm.mixture._data.blocks import TILE, Block
+from riemgmm.mixture._parameters import HALF_LOG_TWO_PI, Parameters
 
 Terms = TypeVar("Terms")
 
 # Exponents are clamped, because denormal numbers are slow.
 LOWEST_EXPONENT = {4: np.float32(-55), 8: np.float64(-600)}
 CLAMPED = float(np.exp(np.full(1, LOWEST_EXPONENT[8]))[0])
+
+
+class Densities(NamedTuple):
+    """K weighted Gaussians, from one mixture or from several, as the kernels need them.
+
+    `means` is (K, g, e); `factors` L and `whiteners` L⁻¹ are (K, g, e, e); `log_volumes`,
+    log det L, and `log_peaks`, log(w·p(μ)), are (K,).
+    """
+
+    means: Array
+    factors: Array
+    whiteners: Array
+    log_volumes: Array
+    log_peaks: Array
+
+    @classmethod
+    def of(cls, parameters: Parameters) -> "Densities":
+        """Those of `parameters`."""
+        g, e = parameters.means.shape[-2:]
+        means, factors = parameters.means.reshape(-1, g, e), parameters.factors.reshape(-1, g, e, e)
+        log_volumes = np.log(diagonals(factors)).sum((1, 2))
+        log_peaks = np.log(parameters.weights.ravel()) - log_volumes - g * e * HALF_LOG_TWO_PI
+        return cls(means, factors, invert_lower(factors), log_volumes, log_peaks)
+
+    def take(self, index: slice | Array) -> "Densities":
+        """Some of them."""
+        return Densities(*(part[index] for part in self))
 
 
 class Kernel(ABC, Generic[Terms]):
