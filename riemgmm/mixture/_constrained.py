@@ -49,10 +49,14 @@ def _nearest(manifold: Manifold[Array], target: Array, guesses: list[Array]) -> 
         return 0.5 * float(np.sum((point - target) ** 2))
 
     problem = Problem(manifold, distance, euclidean_gradient=lambda point: point - target)
-    guess = min(guesses, key=distance)
-    # The tolerance follows the units, and a run that rounding ends sooner is just as good.
-    tolerance = 1e-13 * manifold.norm(guess, problem.evaluate(guess).gradient)
-    nearest: Array = minimize(problem, guess, gradient_tolerance=tolerance).point
+    nearest: Array = minimize(
+        problem,
+        min(guesses, key=distance),
+        gradient_tolerance=0.0,
+        max_iterations=50,
+        # What remains is small beside the distance to the manifold, in any units.
+        callback=lambda state: state.gradient_norm**2 <= 1e-5 * state.cost,
+    ).point
     # On an edge the metric is stretched and every gradient vanishes, so a mean would stay there.
     inward = manifold.random_tangent_vector(nearest, 0)
     if np.linalg.norm(inward) < EDGE_MARGIN:
