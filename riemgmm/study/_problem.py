@@ -28,8 +28,8 @@ from riemgmm.optimize import Evaluation, Objective
 from riemgmm.study._charts import Components, SphereWeights
 
 FULL = COVARIANCE_TYPES["full"]
-# Keeps the preconditioner finite for a component that has no rows.
-SMALLEST_COUNT = 1e-9
+# In rows. Dividing by less would let a dying component take over the direction and stall the rest.
+SMALLEST_COUNT = 1.0
 
 
 class Formulation(Objective[Points]):
@@ -151,7 +151,7 @@ class FormulationEvaluation(Evaluation[Points]):
         if not self._problem.has_preconditioner:
             return vector
         v, parts = self._split(vector)
-        scales = 2 / (self._counts[:, None, None] + SMALLEST_COUNT)
+        scales = 2 / np.maximum(self._counts, SMALLEST_COUNT)[:, None, None]
         scaled = self._site.from_frame(scales * self._site.gradient_to_frame(parts))
         return self._join(v / (4 * self._problem.n), scaled)
 

@@ -181,6 +181,20 @@ def test_fit_converges_on_the_papers_configurations(k, d):
         assert np.linalg.eigvalsh(result.mixture.covariances).min() > 0
 
 
+@pytest.mark.parametrize(("k", "seed"), [(4, 0), (5, 2)])
+@pytest.mark.filterwarnings("ignore::riemgmm.DegeneracyWarning")
+def test_a_dying_component_neither_stalls_a_run_nor_runs_away(k, seed):
+    # A preconditioner that divides by a count far below one row gives that component every step.
+    rng = np.random.default_rng([k, 2, seed])
+    X = study.paper_sample(study.paper_mixture(k, 2, scale=0.3, rng=rng), 1000, rng)
+    start, problem = study.random_start(k, 2, rng), MLE3(X, k, preconditioned=True)
+    run = minimize(problem, problem.to_point(start), gradient_tolerance=1e-3, max_iterations=300)
+    assert run.converged
+    result = riemgmm.fit(X, k, init=start, max_iter=300, rng=0)
+    assert result.converged
+    assert abs(result.mixture.means).max() < abs(X).max()
+
+
 @every_formulation
 def test_a_weight_of_zero_is_stationary(formulation):
     X, start = rows_and_start(4, 2, 2)
