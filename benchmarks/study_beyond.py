@@ -39,13 +39,11 @@ def growth(plan):
                 f"{1e3 * median(t, 'seconds'):.0f}{shortfall(t)}" for t in (by_rcg, by_fit)
             ]
     print_table("Milliseconds at k = 2", ["d", "cost and gradient", "RCG", "fit"], rows)
-    exponent = np.polyfit(np.log(sizes[-3:]), np.log(times[-3:]), 1)[0]
-    print(f"From d = {sizes[-3]} to {sizes[-1]}, a cost and gradient grows as d^{exponent:.2f}")
-    counts = [4, 8] if plan.quick else [16, 32, 64]
+    exponent = np.log2(times[-1] / times[-2])
+    print(f"From d = {sizes[-2]} to {sizes[-1]}, a pass grows as d^{exponent:.1f}")
     X = paper_data(2, 2)[1]
-    times = [_pass_seconds(study.MLE3(X, k), study.random_start(k, 2, 0)) for k in counts]
-    exponent = np.polyfit(np.log(counts), np.log(times), 1)[0]
-    print(f"From k = {counts[0]} to {counts[-1]} at d = 2, it grows as k^{exponent:.2f}")
+    times = [_pass_seconds(study.MLE3(X, k), study.random_start(k, 2, 0)) for k in (128, 256)]
+    print(f"From k = 128 to 256 at d = 2, it grows as k^{np.log2(times[1] / times[0]):.1f}")
 
 
 def _pass_seconds(problem, start):
@@ -97,7 +95,7 @@ def geometry(plan):
     print_table(title, ["data ×", *GEOMETRIES], rows)
     axes[0, 0].set_ylabel("cost above the best")
     axes[1, 0].set_ylabel("mixture error")
-    axes[0, 0].legend(fontsize="x-small", loc="lower right")
+    axes[0, 0].legend(fontsize="x-small", loc="lower left")
     plan.save(figure, "geometry")
 
 
@@ -155,8 +153,8 @@ def overlap(plan):
         passes = [median(each[name], "passes") for each in results.values()]
         ax.loglog(separations, passes, ".-", label=name, color=f"C{list(METHODS).index(name)}")
     ax.set_xticks(separations, map(str, separations))
-    ax.set(xlabel="separation", ylabel="passes, median", xticks=separations)
-    ax.tick_params("x", which="minor", bottom=False)
+    ax.set_xticks([], minor=True)
+    ax.set(xlabel="separation", ylabel="passes, median")
     ax.legend(fontsize="small")
     plan.save(figure, "overlap")
 

@@ -71,12 +71,12 @@ def components(plan):
             f"at k = 1, {name} reaches the closed form: Err at most {worst:.1e}, "
             f"in a median of {iterations:.0f} iterations",
         )
-    figure, axes = panels(1, len(results), (2.4, 2.5))
-    for ax, ((k, d), trials) in zip(axes, results.items(), strict=True):
-        best = min(trials["RCG"], key=lambda trial: (not trial.run.converged, trial.cost))
-        plot.mixture(best.mixture, paper_data(k, d)[1], ax).set(
-            title=f"k = {k}", xlabel="", ylabel=""
-        )
+    figure, axes = panels(2, len(results), (2.3, 2.2))
+    for column, ((k, d), trials) in zip(axes.T, results.items(), strict=True):
+        for ax, name in zip(column, ("RCG", "fit"), strict=True):
+            best = min(trials[name], key=lambda trial: (not trial.run.converged, trial.cost))
+            plot.mixture(best.mixture, paper_data(k, d)[1], ax)
+            ax.set(title=f"{name}, k = {k}", xlabel="", ylabel="")
     plan.save(figure, "fits")
 
 
@@ -87,20 +87,23 @@ def dimensions(plan):
 
 def _protocol(plan, configurations, name, curves):
     """Every method from shared random starts, on one data set for each (k, d)."""
-    results = {}
+    results, outcomes = {}, []
     for k, d in configurations:
-        _, X, rng = paper_data(k, d)
+        truth, X, rng = paper_data(k, d)
         starts = [study.random_start(k, d, rng) for _ in range(plan.starts)]
         seconds = max(plan.seconds, PAPER_SECONDS) if k == 1 else plan.seconds
         results[k, d] = {m: [solve(m, X, start, seconds) for start in starts] for m in METHODS}
         results[k, d]["fit"] = [fit(X, k, init=start) for start in starts]
+        outcomes.append([k, d, *(_outcome(t, truth, X) for t in results[k, d].values())])
+    header = ["k", "d", *METHODS, "fit"]
 
     def tabulate(title, cell):
         rows = [[*kd, *map(cell, trials.values())] for kd, trials in results.items()]
-        print_table(title, ["k", "d", *METHODS, "fit"], rows)
+        print_table(title, header, rows)
 
     tabulate("Milliseconds, mean ± sd (runs that converged, if not all)", _milliseconds)
     tabulate("Passes, median", lambda trials: f"{median(trials, 'passes'):.0f}")
+    print_table("Runs that end below the truth's ℓ / with a dead component", header, outcomes)
     _require_sound_fits(plan, [trial for each in results.values() for trial in each["fit"]])
     figure, axes = panels(2, len(curves), (3.6, 2.6), sharex="col")
     for column, (k, d) in zip(axes.T, curves, strict=True):
@@ -113,6 +116,12 @@ def _protocol(plan, configurations, name, curves):
     axes[0, 0].legend(fontsize="x-small")
     plan.save(figure, name)
     return results
+
+
+def _outcome(trials, truth, X):
+    good = sum(trial.cost < -truth.logpdf(X).sum() for trial in trials)
+    dead = sum(trial.mixture.weights.min() * len(X) < 0.5 for trial in trials)
+    return f"{good} / {dead}"
 
 
 def _milliseconds(trials):
@@ -152,7 +161,7 @@ def errors(plan):
                 # A broken fit gets the largest error there is, and fails the requirement below.
                 error = mixture_error(truth, trial.mixture) if _is_definite(trial.mixture) else 2.0
                 found.setdefault(name, []).append(error)
-        plot.error_histogram(found, ax, bins=np.linspace(0, 2, 9)).set_title(f"k = {k}, d = {d}")
+        plot.error_histogram(found, ax, bins=np.linspace(0, 2, 11)).set_title(f"k = {k}, d = {d}")
         rows.append([k, d, *(f"{np.median(e):.3f} / {np.mean(e):.3f}" for e in found.values())])
     print_table(f"Err over {plan.datasets} data sets, median / mean", ["k", "d", *found], rows)
     _require_sound_fits(plan, fits)

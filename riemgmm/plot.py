@@ -29,6 +29,7 @@ __all__ = ["convergence", "error_histogram", "mixture", "selection", "slope_chec
 
 _MOST_COLUMNS = 5
 _RADIUS = 2
+_FAINT = 1e-3
 # Names are the caller's text, in which a dollar sign is not the start of a formula.
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _ACROSS = {name: name for name in ("iteration", "evaluations", "seconds")}
@@ -47,8 +48,9 @@ def mixture(
     """A mixture over its data X (n, d), with each row in its most probable component's colour.
 
     One column gives the density over a histogram. Two give an ellipse for each component, two
-    standard deviations out. p > 2 give a grid of pairs with densities on its diagonal: `ax` is
-    then a (p, p) array of axes, or one axes to divide, and that array is returned.
+    standard deviations out, and dotted if its weight is under 0.001. p > 2 give a grid of pairs
+    with densities on its diagonal: `ax` is then a (p, p) array of axes, or one axes to divide,
+    and that array is returned.
 
     `columns` (names or positions) are by default all, or the five that best tell the components
     apart. Of more than `max_rows` rows, a fixed random sample is drawn. A row with NaN cells
@@ -278,6 +280,7 @@ def _ellipses(ax: Axes, model: Mixture, rows: Array, labels: Array) -> None:
         # The image of a circle under the Cholesky factor, whatever the units of the two axes.
         frame = np.vstack([np.c_[np.linalg.cholesky(covariance), mean], [0, 0, 1]])
         circle = Circle((0, 0), _RADIUS, fill=False, color=f"C{j}", linewidth=1.5, zorder=3)
+        circle.set_linestyle(":" if model.weights[j] < _FAINT else "-")
         circle.set_transform(Affine2D(frame) + ax.transData)
         ax.add_patch(circle)
     ax.plot(*model.means.T, "+", color="0.2", zorder=4)

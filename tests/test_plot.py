@@ -88,6 +88,11 @@ def test_rows_take_their_components_colour(ax):
         np.testing.assert_array_equal(dots.get_facecolor()[0, :3], patch.get_edgecolor()[:3])
 
 
+def test_a_dead_component_is_dotted(ax):
+    plot.mixture(Mixture([1, 0], np.eye(2), [np.eye(2)] * 2), ax=ax)
+    assert [patch.get_linestyle() for patch in ax.patches] == ["-", ":"]
+
+
 def test_one_column_gives_the_density_over_a_histogram():
     m, X = clusters(1)
     ax = plot.mixture(m, X[:, 0])
