@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from riemgmm._arrays import Array
+from riemgmm._arrays import Array, identity
 from riemgmm.manifolds import Gaussian, Product
 from riemgmm.manifolds._product import Points
 from riemgmm.mixture import _derivatives as derivatives
@@ -89,7 +89,8 @@ class Formulation(Objective[Points]):
         """The inverse of `to_point`."""
         weights, *components = self.manifold.as_point(point)
         gaussians = self._components.site(*components).gaussians
-        covariances = clear_of_rounding(gaussians.covariance)
+        # With no floor, a Cholesky factor can collapse so far that its square underflows.
+        covariances = clear_of_rounding(gaussians.covariance + 1e-300 * identity(self.d))
         shares = self._weights.unit(weights) ** 2
         return Mixture(shares, gaussians.mean, covariances, column_names=self._names)
 
