@@ -264,7 +264,10 @@ def _density(ax: Axes, model: Mixture, values: Array) -> None:
     top = density.max()
     if len(values := values[~np.isnan(values)]):
         bins = min(60, int(np.sqrt(len(values))) + 4, len(np.unique(values)))
-        tallest = np.max(ax.hist(values, bins, density=True, color="0.85")[0])
+        # The outer bins are centred on the extremes, so whole numbers get a bin each.
+        margin = 0.5 * np.ptp(values) / max(bins - 1, 1)
+        span = values.min() - margin, values.max() + margin
+        tallest = np.max(ax.hist(values, bins, span, density=True, color="0.85")[0])
         # The spike of a collapsed component would flatten everything else.
         top = np.clip(top, tallest, 3 * tallest)
     ax.set_ylim(0, 1.05 * top)

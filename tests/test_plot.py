@@ -102,6 +102,11 @@ def test_one_column_gives_the_density_over_a_histogram():
     assert sum(bar.get_width() * bar.get_height() for bar in ax.patches) == pytest.approx(1)
 
 
+def test_whole_numbers_get_a_bin_each(ax):
+    plot.mixture(Mixture([1], [1], [1]), [0, 1, 1, 2], ax)
+    assert [bar.get_center()[0] for bar in ax.patches] == [0, 1, 2]
+
+
 def test_a_spike_is_drawn_but_does_not_set_the_scale(ax):
     spiked = Mixture([0.99, 0.01], [0, 0.123], [1, 1e-16])
     plot.mixture(spiked, spiked.sample(500, rng=0), ax)
