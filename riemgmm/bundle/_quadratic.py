@@ -7,9 +7,9 @@ import numpy as np
 
 from riemgmm._arrays import Array
 
-# With too few points the fit has the least norm. These scales make it prefer a round bowl, then
-# one aligned with the axes, to a general one.
-ROUND_SCALE, DIAGONAL_SCALE = 100.0, 3.0
+# With too few points the fit has the least norm. Scaling up the terms of a round bowl makes them
+# cheap, so the fit departs from one only as far as the values demand.
+ROUND_SCALE = 1e4
 
 
 def coefficient_count(d: int) -> int:
@@ -60,19 +60,18 @@ def fit_quadratic(z: Array, values: Array, weights: Array) -> Quadratic:
     """Fit c + gᵀz + ½zᵀHz to `values` (n,) at rows `z` (n, d); `weights` scale the residuals."""
     n, d = z.shape
     rows, columns = np.triu_indices(d)
-    scales = np.where(rows == columns, DIAGONAL_SCALE, 1.0)
     spare = n - coefficient_count(d)
     # The round bowl repeats the diagonal terms, so a determined fit leaves it out.
     bowl = (z * z).mean(axis=1) * (spare < 0)
     leading = ROUND_SCALE * np.vstack([np.ones(n), bowl, z.T])
-    design = np.vstack([leading, z.T[rows] * z.T[columns] * scales[:, None]])
+    design = np.vstack([leading, z.T[rows] * z.T[columns]])
     design *= weights
     size = np.abs(values).max() or 1.0
     targets = weights * (values / size)
     solution = _least_squares(design.T, targets)
 
     hessian = np.zeros((d, d))
-    hessian[rows, columns] = solution[d + 2 :] * scales
+    hessian[rows, columns] = solution[d + 2 :]
     hessian += hessian.T + np.eye(d) * (2 * ROUND_SCALE * solution[1] / d)
     curvatures, axes = np.linalg.eigh(hessian)
     slopes = ROUND_SCALE * solution[2 : d + 2] @ axes
