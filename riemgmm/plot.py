@@ -267,7 +267,7 @@ def _density(ax: Axes, model: Mixture, values: Array) -> None:
         # The outer bins are centred on the extremes, so whole numbers get a bin each.
         margin = 0.5 * np.ptp(values) / max(bins - 1, 1)
         span = values.min() - margin, values.max() + margin
-        tallest = np.max(ax.hist(values, bins, span, density=True, color="0.85")[0])
+        tallest = np.max(ax.hist(values, bins, range=span, density=True, color="0.85")[0])
         # The spike of a collapsed component would flatten everything else.
         top = np.clip(top, tallest, 3 * tallest)
     ax.set_ylim(0, 1.05 * top)
