@@ -25,7 +25,9 @@ class Squarem(Solver):
                 return StopReason.STALLED
             yield once
             twice = once.em_point()
-            a, b, c = (flatten(p) for p in (here.parameters, once.parameters, objective.parameters(twice)))
+            a, b, c = (
+                flatten(p) for p in (here.parameters, once.parameters, objective.parameters(twice))
+            )
             r, v = b - a, c - 2 * b + a
             length = min(max(np.linalg.norm(r) / np.linalg.norm(v), 1), longest)
             leap = unflatten(a + 2 * length * r + length**2 * v, here.parameters)
@@ -60,4 +62,6 @@ def baseline(data, start, solver):
     """The record at which `solver` (None for EM) comes near its own limit."""
     with open_job(data.X, data.k, start._kind, Options(reg_covar=REG_COVAR)) as job:
         objective = MixtureObjective(job.full, job.search(start._kind, data.k).model, rough=True)
-        return near_the_end(descend(objective, from_mixture(start, start._kind), solver, 1e-7, 9999).history)
+        return near_the_end(
+            descend(objective, from_mixture(start, start._kind), solver, 1e-7, 9999).history
+        )

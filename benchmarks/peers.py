@@ -112,7 +112,11 @@ def seconds_per_iteration(peer, problem, python=sys.executable):
         times = []
         for threads in {1, 1 if peer == "mclust" else os.cpu_count()}:
             limits = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(threads))
-            times.append(float(run([python, "-P", __file__, peer, path], env=os.environ | limits | ROOMY_HEAP)))
+            times.append(
+                float(
+                    run([python, "-P", __file__, peer, path], env=os.environ | limits | ROOMY_HEAP)
+                )
+            )
         return min(times)
 
 

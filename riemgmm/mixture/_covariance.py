@@ -37,7 +37,8 @@ class CovarianceType:
         if self.shared_axis is None:
             return blocks
         total: Array = blocks.sum(self.shared_axis, keepdims=True)
-        return total / blocks.shape[self.shared_axis]
+        total /= blocks.shape[self.shared_axis]
+        return total
 
     def blocks(self, covariances: Array) -> Array:
         """The diagonal blocks (k, g, e, e) of full matrices (k, d, d)."""

@@ -23,6 +23,7 @@ from riemgmm.optimize import (
     TrustRegions,
     minimize,
 )
+from riemgmm.optimize._gain import WINDOW
 
 SOLVERS: dict[str, Solver | None] = {
     "lbfgs": LBFGS(),
@@ -33,7 +34,6 @@ SOLVERS: dict[str, Solver | None] = {
 }
 # EM may move any distance in one step, so it leads until a step gains less than this.
 EM_GAIN = 0.05
-WINDOW = 3
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,6 @@ class _AfterEM(Solver):
     def steps(self, evaluator: Evaluator[Any], start: Evaluation[Any]) -> Steps[Any]:
         assert isinstance(start, MixtureEvaluation)
         objective, here, costs = self.objective, start, [start.cost]
-        objective.accept(here)
         while True:
             reached = costs[-1]
             for here in self._leg(evaluator, here):  # noqa: B020
@@ -59,8 +58,7 @@ class _AfterEM(Solver):
             if objective.rough:
                 objective.sharpen()
             elif costs[-1] >= reached - 1e-3 * self.tol:
-                gain = 0.5 * float(here.gradient @ here.precondition(here.gradient))
-                return StopReason.GAIN if gain <= self.tol else StopReason.STALLED
+                return StopReason.STALLED
 
     def _leg(self, evaluator: Evaluator[Any], here: Any) -> Any:
         while (there := evaluator.at(here.em_point())).cost < here.cost:
@@ -74,7 +72,7 @@ class _AfterEM(Solver):
     def _may_end(self, here: MixtureEvaluation, costs: list[float]) -> bool:
         """Whether the stopping rule could accept `here`, which only float64 may decide."""
         fall = costs[max(0, len(costs) - 1 - WINDOW)] - costs[-1]
-        return fall <= self.tol or here.gradient @ here.gradient <= 1e-5 * self.tol
+        return fall <= self.tol or float(here.gradient @ here.gradient) <= 1e-5 * self.tol
 
 
 def descend(
@@ -95,7 +93,15 @@ def descend(
         max_iterations=max_iter,
         callback=callback,
     )
-    if not objective.offset:
-        return run
-    history = tuple(record._replace(cost=record.cost - objective.offset) for record in run.history)
-    return dataclasses.replace(run, cost=history[-1].cost, history=history)
+    if objective.offset:
+        history = tuple(each._replace(cost=each.cost - objective.offset) for each in run.history)
+        run = dataclasses.replace(run, cost=history[-1].cost, history=history)
+    last = objective.accepted
+    if run.reason in (StopReason.STALLED, StopReason.ROUNDING) and last.gain <= tol:
+        run = dataclasses.replace(run, reason=StopReason.GAIN)
+    if run.converged and max_iter:
+        # One more EM step costs no pass and cannot lose. Where the answer has a closed form,
+        # as for separate clusters, it lands on it exactly.
+        objective.sharpen()
+        run = dataclasses.replace(run, point=last.em_point())
+    return run

@@ -48,7 +48,7 @@ def fit(
     - `init`: by default, varied starts race. A `Mixture`, labels (n,) or responsibilities (n, k)
       are the only start, and keep their order. "kmeans", "whitened", "k-means++", "random-rows"
       or "random" races starts of that kind alone.
-    - `n_init`: the number of raced starts; by default 6, or up to 36 on small data.
+    - `n_init`: the number of raced starts; by default 8, or up to 40 on small data.
     - `sample_weight`: frequencies, shape (n,).
     - `reg_covar`: the variance added to each column; by default it follows the column's units.
     - `fixed`: parameters of `init` to hold, as `["means"]` or `{"means": [0]}`.
@@ -97,7 +97,7 @@ def fit_quietly(
     with open_job(X, k, kind, options, names) as job:
         search = job.search(kind, k)
         if raced:
-            entrants = search.race.run(search.draw(options.n_init, init))
+            entrants = search.explorer.explore(options.n_init, init)
         else:
             entrants = [Entrant("given", _given_start(job, search))]
         return build_result(search.best_of(entrants, job.settings(search)), search, not raced)

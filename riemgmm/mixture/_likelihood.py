@@ -16,6 +16,7 @@ from riemgmm.mixture._kernels.kernel import Densities, Kernel, exponentiate
 from riemgmm.mixture._parameters import Parameters
 
 KEPT_BYTES = 192 * 2**20
+ROUGH_FROM = 8000
 # The most cancellation that float32 and float64 features may have.
 ROUGH_LIMIT, EXACT_LIMIT = 3e4, 1e6
 
@@ -24,7 +25,7 @@ class Statistics(NamedTuple):
     """Means over the rows: the log-likelihood (...) and the moments (..., k, g, e+1, e+1).
 
     Both include the floor. The moments are [[M, s], [sᵀ, N]], the mean of r·z̃z̃ᵀ for
-    z̃ = (L⁻¹(x − μ), 1), and are accurate to about `resolution` times their size.
+    z̃ = (L⁻¹(x − μ), 1), and the features may have put an error of `resolution`·N in them.
     """
 
     log_likelihood: Array
@@ -99,6 +100,10 @@ class Likelihood:
         """The same likelihood on other rows, whose weights sum to 1."""
         return Likelihood(rows, 1.0, self.floor, self._after_pass)
 
+    def is_large(self, k: int) -> bool:
+        """Whether float32 would save time on passes with k components."""
+        return self.rows.n * k >= ROUGH_FROM
+
     def statistics(
         self,
         parameters: Parameters,
@@ -164,7 +169,9 @@ class Likelihood:
         **options: Any,
     ) -> Statistics:
         """The pass, for mixtures whose weights have this `shape`."""
-        complete = with_exact_components(features, densities) if features else DirectKernel(densities)
+        complete = (
+            with_exact_components(features, densities) if features else DirectKernel(densities)
+        )
         incomplete = DirectKernel(densities) if features and self.rows.maybe_missing else complete
         sizes = BlockSizes(complete.block_rows, incomplete.block_rows)
         row_bytes = features.coefficients[0].nbytes if features else 16 * self.rows.d
@@ -172,11 +179,11 @@ class Likelihood:
         value, whole, gappy = self.rows.sum(task, sizes, self._fits_in_memory(row_bytes))
         self.passes += len(value)
         self._after_pass()
-        moments, resolution = gappy, 1e-14
+        moments, resolution = gappy, 0.0
         if isinstance(whole, np.ndarray):
             moments = complete.moments(whole) + gappy
             if features is not None:
-                resolution += features.resolution
+                resolution = features.resolution
                 value = value + features.rounding_bias(whole).reshape(shape).sum(-1)
         moments /= self.rows.n
         moments[..., :-1, :-1] += moments[..., -1:, -1:] * noise

@@ -144,9 +144,25 @@ class Mixture:
 
     @cached_property
     def _scorer(self) -> Scorer:
+        return self._build_scorer(self._names)
+
+    def _build_scorer(self, names: table.Names, used: Array | None = None) -> Scorer:
+        weights = np.where(self._weights > 0, self._parameters.weights, 0)
         with np.errstate(divide="ignore"):
-            weights = np.where(self._weights > 0, self._parameters.weights, 0)
-            return Scorer(self._parameters._replace(weights=weights), self._names)
+            return Scorer(self._parameters._replace(weights=weights), names, used)
+
+    @cached_property
+    def _labeller(self) -> Scorer:
+        """The scorer without the columns that are alike, and independent, in every component.
+
+        They cannot tell components apart, and a far value in one would drown those that can.
+        """
+        rows = self._blocks.reshape(*self._means.shape, -1)
+        alike = (self._means == self._means[0]).all(0) & (rows == rows[0]).all((0, 2))
+        used = ~alike | (np.count_nonzero(rows[0], axis=1) > 1)
+        if used.all() or not used.any():
+            return self._scorer
+        return self.marginal(np.flatnonzero(used))._build_scorer(self._names, used)
 
     def logpdf(self, X: Any) -> Any:
         """The log density of each row, shape (n,)."""
@@ -158,11 +174,11 @@ class Mixture:
 
     def responsibilities(self, X: Any) -> Any:
         """The probability that each row came from each component, shape (n, k)."""
-        return self._scorer.apply(Scorer.responsibilities, X, np.empty((0, self.n_components)))
+        return self._labeller.apply(Scorer.responsibilities, X, np.empty((0, self.n_components)))
 
     def predict(self, X: Any) -> Any:
         """The most probable component of each row, shape (n,)."""
-        return self._scorer.apply(Scorer.predict, X, np.empty(0, np.intp))
+        return self._labeller.apply(Scorer.predict, X, np.empty(0, np.intp))
 
     def impute(self, X: Any) -> Any:
         """X with each NaN replaced by its conditional mean, in X's own shape and column order.

@@ -75,7 +75,7 @@ class Model:
         share = self.kind.share
         spreads = share(second - first * shifts.mT) / share(counts)
         sizes = diagonals(share(second) / share(counts)).max(-1, keepdims=True)
-        roots = _safe_cholesky(spreads, statistics.resolution * sizes)
+        roots = _safe_cholesky(spreads, statistics.resolution * (1 + abs(sizes)) + 1e-14 * sizes)
         means = parameters.means + (parameters.factors @ shifts)[..., 0]
         return self.hold(Parameters(counts[..., 0, 0, 0], means, parameters.factors @ roots))
 
@@ -88,5 +88,7 @@ def _safe_cholesky(matrices: Array, least: Array) -> Array:
             return roots
     except np.linalg.LinAlgError:
         pass
-    deficits = np.maximum(least - np.linalg.eigvalsh(matrices)[..., :1], 0)
+    values = np.linalg.eigvalsh(matrices)
+    least = least + 1e-14 * abs(values).max(-1, keepdims=True)
+    deficits = np.maximum(least - values[..., :1], 0)
     return cholesky(matrices + deficits[..., None] * identity(matrices.shape[-1]))

@@ -10,23 +10,28 @@ from riemgmm.mixture._parameters import Parameters
 SPLIT_DISTANCE = 0.7
 
 
-def closest_pair(parameters: Parameters) -> tuple[int, int, float]:
-    """Components i < j that are most alike, and their squared distance in i's whitened frame."""
+def similar_pairs(parameters: Parameters) -> list[tuple[float, int, int]]:
+    """Up to 4k pairs (distance, i, j) of components i < j that are most alike, closest first.
+
+    The distance is the symmetric Kullback-Leibler divergence.
+    """
     _, means, factors = parameters
-    k, e = len(means), means.shape[-1]
+    k, g, e = means.shape
     whiteners = invert_lower(factors)
-    gaps = np.full((k, k), np.inf)
+    gaps = np.empty((k, k))
     rows = max(1, 2**20 // means.size)
     for i in range(0, k, rows):
         shifts = whiteners[i : i + rows] @ (means - means[i : i + rows, None]).transpose(0, 2, 3, 1)
         gaps[i : i + rows] = np.einsum("igej,igej->ij", shifts, shifts)
-    gaps[np.tri(k, dtype=bool)] = np.inf
-    # The covariances cost more to compare, so only the k closest pairs of means are.
-    firsts, seconds = np.divmod(np.argpartition(gaps, k, axis=None)[:k], k)
-    ratios = whiteners[firsts] @ factors[seconds] - identity(e)
-    distances = gaps[firsts, seconds] + np.einsum("pgab,pgab->p", ratios, ratios)
-    best = distances.argmin()
-    return int(firsts[best]), int(seconds[best]), float(distances[best])
+    a, b = np.triu_indices(k, 1)
+    by_means = gaps[a, b] + gaps[b, a]
+    # Covariances cost more to compare, so only those of the closest means are.
+    near = by_means.argsort()[: 4 * k]
+    distances, a, b = by_means[near] - 2 * g * e, a[near], b[near]
+    for first, second in ((a, b), (b, a)):
+        ratios = whiteners[first] @ factors[second]
+        distances += np.einsum("pgab,pgab->p", ratios, ratios)
+    return sorted(zip((distances / 2).tolist(), a.tolist(), b.tolist(), strict=True))
 
 
 def merge(parameters: Parameters, kept: int, freed: int, model: Model) -> Parameters:

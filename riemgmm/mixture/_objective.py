@@ -69,7 +69,15 @@ class MixtureObjective(Objective[Points]):
         statistics = self.likelihood.statistics(parameters, rough=self.rough)
         if not statistics.rough:
             self.sharpen()
-        return MixtureEvaluation(self, point, parameters, statistics)
+        evaluation = MixtureEvaluation(self, point, parameters, statistics)
+        self._accepted = self._accepted or evaluation
+        return evaluation
+
+    @property
+    def accepted(self) -> "MixtureEvaluation":
+        """The solver's current iterate; at first, the start."""
+        assert self._accepted is not None
+        return self._accepted
 
     def accept(self, evaluation: "MixtureEvaluation") -> None:
         """Note the solver's current iterate."""
@@ -129,6 +137,11 @@ class MixtureEvaluation(Evaluation[Points]):
         """Divide by the curvature that known labels would give: a unit step is then EM's."""
         scaled: Array = self._inverse_curvatures * vector
         return scaled
+
+    @property
+    def gain(self) -> float:
+        """½⟨grad, P·grad⟩, about what an EM step would gain."""
+        return 0.5 * float(self.gradient @ self.precondition(self.gradient))
 
     def longest_step(self, direction: Array) -> float:
         """No entry of a step exceeds half a whitened unit."""

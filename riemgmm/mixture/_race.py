@@ -15,11 +15,11 @@ from riemgmm.mixture._parameters import Parameters
 # happens when the sound one has stretched a cluster's component over a stray row.
 THIN_PENALTY = 0.5
 STACK_CELLS = 2**22
-ROUND_STEPS = 8
+ROUND_STEPS = 6
 SETTLED = 1e-5
 
 
-@dataclass
+@dataclass(eq=False)
 class Entrant:
     """A start and how it stands. Of two `rank`s, the greater is better."""
 
@@ -31,11 +31,14 @@ class Entrant:
 
 
 class Race:
-    """Runs and ranks mixtures of one model on the sample."""
+    """Runs and ranks mixtures of one model, on the sample or on `all_rows`."""
 
-    def __init__(self, data: Dataset, model: Model, sample: Likelihood, flat: int) -> None:
+    def __init__(
+        self, data: Dataset, model: Model, likelihood: Likelihood, flat: int, all_rows: bool
+    ) -> None:
         """`flat` is the number of directions in which the whole data has no spread."""
-        self.data, self.model, self.sample, self.flat = data, model, sample, flat
+        self.data, self.model, self.likelihood = data, model, likelihood
+        self.flat, self.all_rows = flat, all_rows
         g, e = model.kind.block_shape(model.d)
         self.stack_size = max(1, STACK_CELLS // (model.k * max(g * (e + 1) ** 2, data.sample.n)))
 
@@ -54,7 +57,7 @@ class Race:
             entrants = self.sprint(entrants, count, steps)
             if count <= 2:
                 return entrants
-            count, steps = -(-count // 2), steps * 5 // 4
+            count, steps = -(-count // 2), steps * 3 // 2
 
     def sprint(
         self, entrants: list[Entrant], count: int | None = None, steps: int = ROUND_STEPS
@@ -63,19 +66,23 @@ class Race:
         running = entrants[:count]
         for first in range(0, len(running), self.stack_size):
             self._advance(running[first : first + self.stack_size], steps)
-        return sorted(entrants, key=lambda entrant: entrant.rank, reverse=True)
+        best = max(entrant.rank[1] for entrant in entrants)
+        # Near ties keep their order, so that rounding, and with it the units, decides nothing.
+        return sorted(entrants, key=lambda e: (not e.rank[0], (best - e.rank[1]) // SETTLED))
 
     def _advance(self, entrants: list[Entrant], steps: int) -> None:
         stack = Parameters.stack([entrant.parameters for entrant in entrants])
         values: Array = np.array(-np.inf)
         for _ in range(steps):
-            statistics = self.sample.statistics(stack, rough=True)
+            statistics = self.likelihood.statistics(
+                stack, rough=self.likelihood.is_large(self.model.k)
+            )
             stack = self.model.em_step(stack, statistics)
             gain, values = statistics.log_likelihood - values, statistics.log_likelihood
             if gain.max() < SETTLED:
                 break
-        collapsed = find_collapse(stack, self.model, self.sample.floor).directions.any(-1)
-        suspect = collapsed | (stack.weights < EMPTY).any(-1)
+        collapsed = find_collapse(stack, self.model, self.likelihood.floor).directions.any(-1)
+        suspect: Array = collapsed | (stack.weights < EMPTY).any(-1)
         for i, entrant in enumerate(entrants):
             entrant.parameters, entrant.log_likelihood = stack.take(i), float(values[i])
             entrant.sound, entrant.rank = True, (True, entrant.log_likelihood)
@@ -83,10 +90,12 @@ class Race:
                 self._judge(entrant)
 
     def _judge(self, entrant: Entrant) -> None:
-        found = diagnose(entrant.parameters, self.model, self.data)
+        found = diagnose(entrant.parameters, self.model, self.data, self.all_rows)
         if found.thin.any():
             entrant.parameters = found.parameters
-            entrant.log_likelihood = float(self.sample.statistics(found.parameters).log_likelihood)
+            entrant.log_likelihood = float(
+                self.likelihood.statistics(found.parameters).log_likelihood
+            )
         entrant.sound = not found.degenerate.any()
         # A rare cluster is thin in the sample, but may not be in all the rows.
-        entrant.rank = self.rank(entrant.log_likelihood, found, self.data.survey.sample_is_whole)
+        entrant.rank = self.rank(entrant.log_likelihood, found, self.all_rows)

@@ -28,11 +28,16 @@ Operation: TypeAlias = Callable[["Scorer", Block], Array]
 class Scorer:
     """The kernels of one mixture, and the operations that they offer on a block."""
 
-    def __init__(self, parameters: Parameters, names: table.Names) -> None:
+    def __init__(
+        self, parameters: Parameters, names: table.Names, used: Array | None = None
+    ) -> None:
+        """If the parameters cover only some columns of the rows, `used` is their mask."""
+        self.columns = None if used is None else np.flatnonzero(used)
         self.names = names
         self.densities = Densities.of(parameters)
         self.direct = DirectKernel(self.densities)
-        self.k, self.d, _ = self.direct.means.shape
+        self.k = len(self.direct.means)
+        self.d = self.direct.means.shape[1] if used is None else len(used)
 
     @cached_property
     def fastest(self) -> Kernel[Any]:
@@ -114,13 +119,17 @@ class Scorer:
         out = np.empty((len(X), *example.shape[1:]), example.dtype)
 
         def fill(block: Block) -> Sums:
-            table.refuse_huge_values(block.rows, self.names)
+            table.refuse_huge_values(
+                block.rows if self.columns is None else X[block.index], self.names
+            )
             with np.errstate(all="ignore"):
                 out[block.index] = operation(self, block)
             return ()
 
         with nullcontext(Workers()) if len(X) < FEW_ROWS else workers(n_threads) as team:
-            LocalRows(X, None, team).sum(fill, self._sizes(len(X), whiten))
+            LocalRows(X, None, team).restricted(self.columns, True).sum(
+                fill, self._sizes(len(X), whiten)
+            )
         return out
 
     def total(self, operation: Operation, rows: Rows) -> Any:

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,21 +13,18 @@ from riemgmm.manifolds._product import Points
 from riemgmm.mixture import _moves as moves
 from riemgmm.mixture._constrained import place_means
 from riemgmm.mixture._data.dataset import Dataset
-from riemgmm.mixture._degeneracy import EMPTY, Diagnosis, diagnose, find_collapse
+from riemgmm.mixture._degeneracy import EMPTY, Diagnosis, diagnose
 from riemgmm.mixture._descent import descend
+from riemgmm.mixture._explore import Explorer
 from riemgmm.mixture._likelihood import Likelihood
 from riemgmm.mixture._model import Model
 from riemgmm.mixture._objective import MixtureObjective
 from riemgmm.mixture._parameters import Parameters
-from riemgmm.mixture._race import Entrant, Race
-from riemgmm.mixture._starts import Cloud, draw_starts
+from riemgmm.mixture._race import Entrant
 from riemgmm.optimize import Run, Solver, State, StopReason, TrustRegions
 
-LINE_UP = ("kmeans", "whitened", "kmeans", "whitened", "random-rows", "random")
-# Components whose squared whitened distance is under this may sit on a saddle.
+# Components whose divergence is under this may sit on a saddle.
 TWINS = 1e-2
-# Below this many rows × components, float32 saves nothing.
-ROUGH_FROM = 20_000
 
 
 @dataclass(frozen=True)
@@ -76,62 +72,23 @@ class Search:
         self, data: Dataset, model: Model, full: Likelihood, rng: np.random.Generator
     ) -> None:
         self.data, self.model, self.full, self.rng = data, model, full, rng
-        self._sample: Likelihood | None = None
+
+    @cached_property
+    def explorer(self) -> Explorer:
+        """Built on demand: a good start from the caller needs none."""
+        return Explorer(self.data, self.model, self.full, self.rng)
 
     @property
     def passes_on_sample(self) -> float:
         """Rows of the sample processed so far, divided by n."""
-        rows = self._sample.passes * self.data.sample.n if self._sample else 0
-        return rows / self.data.survey.n_rows
-
-    @cached_property
-    def cloud(self) -> Cloud:
-        """The sample, standardised."""
-        return Cloud(self.data, self.model)
-
-    @cached_property
-    def race(self) -> Race:
-        """The race on the sample."""
-        self._sample = sample = self.full.on(self.data.sample)
-        single = Model(self.model.kind, 1, self.model.d)
-        whole = draw_starts("random", 1, self.cloud, single, sample, np.random.default_rng(0))
-        flat = int(find_collapse(whole, single, sample.floor).directions.sum())
-        return Race(self.data, self.model, sample, flat)
-
-    def effort(self, budget: float, least: int, most: int) -> int:
-        """How many mixtures `budget` multiplications buy in a pass over the sample."""
-        g, e = self.model.kind.block_shape(self.model.d)
-        cost = self.model.k * (self.data.sample.n + 20 * e) * (g * e * (e + 3) // 2 + 20)
-        return int(np.clip(budget / cost, least, most))
-
-    def draw(self, count: int | None, strategy: str | None = None) -> list[Entrant]:
-        """`count` fresh starts; by default 6, or up to 36 where they are cheap."""
-        count = count or (1 if self.model.k == 1 else self.effort(2e6, 6, 36))
-        names = list(islice(cycle([strategy] if strategy else LINE_UP), count))
-        race, entrants = self.race, []
-        for name in dict.fromkeys(names):
-            for first in range(0, names.count(name), race.stack_size):
-                size = min(race.stack_size, names.count(name) - first)
-                stack = draw_starts(name, size, self.cloud, self.model, race.sample, self.rng)
-                entrants += [Entrant(name, stack.take(i)) for i in range(size)]
-        return entrants
-
-    def splits(self, parameters: Parameters, target: int, count: int) -> list[Entrant]:
-        """`count` ways to give the weightless component `target` half of another, heaviest first."""
-        sources = [j for j in np.argsort(-parameters.weights).tolist() if j != target]
-        entrants = []
-        for i in range(count):
-            variety, at = divmod(i, len(sources))
-            factor, model = parameters.factors[sources[at]], self.model
-            direction = moves.split_direction(factor, self.cloud.scale, variety, model, self.rng)
-            halves = moves.split(parameters, sources[at], target, direction, model)
-            entrants.append(Entrant("split", halves))
-        return entrants
+        if "explorer" not in vars(self):
+            return 0.0
+        return self.explorer.sample.passes * self.data.sample.n / self.data.survey.n_rows
 
     def best_of(self, entrants: list[Entrant], settings: Settings) -> Outcome:
         """Finish the first entrant, and more while the best has collapsed and others have not."""
-        cheap = self.data.survey.sample_is_whole
-        attempts = self.effort(4e6, 2, len(entrants)) if cheap else 2
+        cheap = len(entrants) > 2 and self.data.survey.sample_is_whole
+        attempts = self.explorer.effort(4e6, 2, len(entrants)) if cheap else 2
         # The race ignores a constraint on the means, so its order is only a guide.
         least = 4 if self.model.mean_manifold else 1
         finishes: dict[int, Finish] = {}
@@ -167,10 +124,9 @@ class Search:
 
     def _descend(self, start: Parameters, settings: Settings) -> Finish:
         model, report = self.model, settings.callback
-        rough = self.full.rows.n * model.k >= ROUGH_FROM
-        objective = MixtureObjective(
-            self.full, model, rough and not isinstance(settings.solver, TrustRegions)
-        )
+        # Trust regions compare small differences, which float32 would blur.
+        rough = self.full.is_large(model.k) and not isinstance(settings.solver, TrustRegions)
+        objective = MixtureObjective(self.full, model, rough)
         if model.mean_manifold is not None:
             start = model.hold(place_means(start, model.mean_manifold, self.rng))
         callback = None if report is None else lambda at: report(at, objective.parameters(at.point))
@@ -180,14 +136,16 @@ class Search:
         value = -run.cost
         if found.thin.any():
             value = float(self.full.statistics(found.parameters).log_likelihood)
-        rank = self.race.rank(value, found, True) if found.degenerate.any() else (True, value)
+        rank = (
+            self.explorer.race.rank(value, found, True) if found.degenerate.any() else (True, value)
+        )
         return Finish(run, parameters, found, value, rank)
 
     def _leave_saddle(self, parameters: Parameters) -> Parameters | None:
         """If a component is empty or a twin, the best new use for it."""
         if self.model.k == 1 or self.data.sample.n < self.model.k:
             return None
-        kept, freed, distance = moves.closest_pair(parameters)
+        distance, kept, freed = moves.similar_pairs(parameters)[0]
         if distance > TWINS:
             weights: Array = parameters.weights
             if self.model.held is not None:
@@ -195,8 +153,7 @@ class Search:
             if weights.min() > EMPTY:
                 return None
             kept, freed = int(parameters.weights.argmax()), int(weights.argmin())
-        merged = moves.merge(parameters, kept, freed, self.model)
-        return self.race.run(self.splits(merged, freed, self.effort(2e6, 6, 12)))[0].parameters
+        return self.explorer.reuse(parameters, kept, freed)
 
 
 def _joined(first: Run[Points], second: Run[Points]) -> Run[Points]:

@@ -69,7 +69,7 @@ def select(
     """
     sign = choose("criterion", criterion, CRITERIA)
     chosen = Options(**{key: options[key] for key in options if key != "covariance_type"})
-    kinds = _kinds(covariance_types or options.get("covariance_type"), chosen)
+    kinds = _kinds(options.get("covariance_type", covariance_types), chosen)
     sizes = _sizes(ks, chosen)
     if criterion == "held_out" and table.is_dask(X):
         raise ValueError("With Dask, criterion cannot be 'held_out'. Use 'bic', 'aic' or 'icl'.")
@@ -94,6 +94,8 @@ def _kinds(names: str | Iterable[str] | None, options: Options) -> list[Covarian
         only = holds_covariances and isinstance(options.init, Mixture)
         names = options.init.covariance_type if only else COVARIANCE_TYPES
     names = [names] if isinstance(names, str) else dict.fromkeys(names)
+    if not names:
+        raise ValueError("covariance_types is empty. Name some, or leave it out to try all four.")
     return [choose("Each covariance type", name, COVARIANCE_TYPES) for name in names]
 
 
@@ -132,6 +134,11 @@ def _settle(candidates: list[Candidate], criterion: str, sign: int, job: Job) ->
         *tier, value = standing(ranked[0])
         rivals = ranked[: 1 if criterion == "held_out" else CONTENDERS]
         waiting = [c for c in rivals if c.screened and standing(c) <= (*tier, value + margin)]
+        # Growing by splits can find an optimum one component late, so try one fewer as well.
+        fewer = ranked[0].row["k"] - 1, ranked[0].row["covariance_type"]
+        waiting += [
+            c for c in ranked if c.screened and (c.row["k"], c.row["covariance_type"]) == fewer
+        ]
         if any(candidate.interrupted for candidate in candidates):
             return ranked[0].interrupt()
         if not waiting:

@@ -122,7 +122,7 @@ def _random_partition(cloud: Cloud, shape: tuple[int, int], rng: np.random.Gener
 
 Strategy = Callable[[Cloud, tuple[int, int], np.random.Generator], Array]
 STRATEGIES: dict[str, Strategy] = {
-    "kmeans": _KMeans(trials=3, iterations=5),
+    "kmeans": _KMeans(trials=4, iterations=5),
     "whitened": _KMeans(trials=2, iterations=3, whiten=True),
     "k-means++": _KMeans(trials=1, iterations=0),
     "random-rows": _KMeans(trials=0, iterations=0, whiten=True),

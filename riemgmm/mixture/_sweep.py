@@ -35,12 +35,12 @@ class Candidate:
             start = search.model.hold(given.from_mixture(job.varying_init, kind))
             entrants = [Entrant("given", start)]
         elif smaller is None:
-            entrants = search.race.run(search.draw(job.options.n_init, self._strategy))
+            entrants = search.explorer.explore(job.options.n_init, self._strategy)
         else:
             grown = smaller.take([*range(k - 1), 0])
             grown.weights[-1] = 0
-            entrants = search.splits(grown, k - 1, search.effort(4e5, min(k - 1, 4), 2 * k))
-            entrants = search.race.sprint(entrants)
+            count = search.explorer.effort(4e5, min(k - 1, 4), 2 * k)
+            entrants = search.explorer.race.sprint(search.explorer.splits(grown, k - 1, count))
         loose = dataclasses.replace(settings, tol=max(settings.tol, SCREENING_TOL))
         self.outcome = search.best_of(entrants, loose)
         self._tabulate()
@@ -60,8 +60,9 @@ class Candidate:
         search, options, best = self.search, self.job.options, self.outcome.best
         self._announce()
         own = Entrant(self.outcome.entrants[0].strategy, best.parameters)
-        rivals = [] if own.strategy == "given" else search.draw(options.n_init, self._strategy)
-        entrants = search.race.run([dataclasses.replace(own), *rivals])
+        entrants = [dataclasses.replace(own)]
+        if own.strategy != "given":
+            entrants = search.explorer.explore(options.n_init, self._strategy, *entrants)
         self.outcome = search.best_of(entrants, self.job.settings(search))
         if self.outcome.best.rank < best.rank and not self.interrupted:  # The sample misled.
             self.outcome = search.best_of([own], self.job.settings(search))

@@ -45,12 +45,14 @@ def check_parameters(
 def conforming_blocks(covariances: Array, kind: CovarianceType) -> Array:
     """The blocks of covariances (k, d, d) that are of this type, up to rounding."""
     k, d, _ = covariances.shape
-    blocks = kind.expand(kind.compact(symmetrize(kind.blocks(covariances))), k, d)
+    blocks = kind.expand(kind.compact(kind.blocks(covariances)), k, d)
     scales = np.sqrt(abs(diagonals(covariances)))
     slack = TOLERANCE * scales[..., None] * scales[..., None, :]
     if len(wrong := np.flatnonzero((abs(kind.matrices(blocks) - covariances) > slack).any((1, 2)))):
-        form = "symmetric" if kind.name == "full" else f"symmetric and of type {kind.name!r}"
-        raise ValueError(f"Covariances must be {form}, but those of {wrong.tolist()} are not.")
+        raise ValueError(
+            f"The covariances of components {wrong.tolist()} are not of type {kind.name!r}. "
+            "Pass covariance_type='full', or make them so."
+        )
     return blocks
 
 
@@ -69,6 +71,9 @@ def check_blocks(
             f"the sum {weights.sum():g}. Divide them by their sum."
         )
     for j, block in enumerate(_finite(blocks, "covariances")):
+        scales = np.sqrt(abs(diagonals(block)))
+        if (abs(block - block.mT) > TOLERANCE * scales[..., None] * scales[..., None, :]).any():
+            raise ValueError(f"Covariance {j} is not symmetric. Average it with its transpose.")
         try:
             cholesky(block)
         except np.linalg.LinAlgError:
@@ -84,7 +89,7 @@ def check_blocks(
 
 def column_positions(columns: Columns, d: int, names: table.Names) -> Array:
     """Distinct positions, from positions or names."""
-    wanted: list[Any] = list(columns) if np.iterable(columns) else [columns]  # type: ignore[arg-type]
+    wanted: list[Any] = list(columns) if np.iterable(columns) else [columns]
     positions = []
     for column in [columns] if isinstance(columns, str) else wanted:
         if isinstance(column, Integral) and not isinstance(column, bool) and -d <= int(column) < d:

@@ -82,7 +82,7 @@ class Dataset:
         if self.reg_covar:
             return np.full(self.rows.d, self.reg_covar)
         # Asked for no floor, keep one too small to see, so that the likelihood stays bounded.
-        return (FLOOR_SHARE if self.reg_covar is None else FLOOR_SHARE**2) * self.gaps**2
+        return np.square(self.gaps) * (FLOOR_SHARE if self.reg_covar is None else FLOOR_SHARE**2)
 
     @cached_property
     def sample(self) -> LocalRows:

@@ -46,7 +46,7 @@ def as_numbers(values: Any, what: str) -> Array:
     if hasattr(values, "toarray"):
         raise ValueError(f"{what} is sparse. Pass a dense array, such as {what}.toarray().")
     if np.ma.isMaskedArray(values):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     elif hasattr(values, "isna") and np.asarray(values).dtype == object:
         values = values.astype(object).mask(values.isna(), np.nan)
     try:
@@ -81,14 +81,13 @@ def as_two_dimensional(array: Array) -> Array:
 
 def reorder(X: Any, names: Names) -> Any:
     """A frame with its columns in the order of `names`; anything else as it is."""
-    given = column_names(X) if hasattr(X, "columns") else None
-    if given is None or given == names:
+    if not hasattr(X, "columns"):
         return X
-    if names is None:
-        # Labels that are shuffled positions say where the columns of an unnamed fit have gone.
-        names = tuple(map(str, range(len(given))))
-        if set(given) != set(names):
-            return X
+    positions = tuple(map(str, range(len(X.columns))))
+    given, names = column_names(X) or positions, names or positions
+    # Where one side has no names, only shuffled positions say anything about the order.
+    if given == names or (positions in (given, names) and set(given) != set(names)):
+        return X
     if set(given) != set(names):
         raise ValueError(
             f"X has the columns {list(given)}, but the mixture needs {list(names)}. "

@@ -51,7 +51,9 @@ class MixedKernel(Kernel[Both]):
 
     def moments(self, accumulated: Array) -> Array:
         moments = self.features.moments(accumulated)
-        moments[self.narrow] = accumulated[self.narrow].take(self.features.basis.layout.feature_at, 1)
+        moments[self.narrow] = accumulated[self.narrow].take(
+            self.features.basis.layout.feature_at, 1
+        )
         return moments
 
 

@@ -13,7 +13,7 @@ from riemgmm.mixture._parameters import HALF_LOG_TWO_PI
 BLOCK_CELLS = 2**17
 # From this block size on, gathering a component's own rows costs less than multiplying by zeros.
 SPARSE_FROM = 24
-NEGLIGIBLE = 1e-30
+NEGLIGIBLE = 1e-24
 
 
 class Whitened(NamedTuple):
@@ -93,7 +93,8 @@ class DirectKernel(Kernel[Whitened]):
         second = moments[..., :-1, :-1]
         if e >= SPARSE_FROM:
             for j, shares in enumerate(responsibilities):
-                own = np.flatnonzero(abs(shares) > NEGLIGIBLE)
+                sizes = abs(shares)
+                own = np.flatnonzero(sizes > NEGLIGIBLE * sizes.max())
                 rows = z[j].take(own, 1)
                 second[j, 0] = (rows * shares[own]) @ rows.T
         else:

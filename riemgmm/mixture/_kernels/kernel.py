@@ -13,7 +13,7 @@ Terms = TypeVar("Terms")
 
 # Exponents are clamped, because denormal numbers are slow.
 LOWEST_EXPONENT = {4: np.float32(-55), 8: np.float64(-600)}
-CLAMPED = float(np.exp(np.full(1, LOWEST_EXPONENT[8]))[0])
+CLAMPED = {size: np.exp(np.full(1, lowest))[0] for size, lowest in LOWEST_EXPONENT.items()}
 
 
 class Densities(NamedTuple):
@@ -84,9 +84,8 @@ def exponentiate(log_joint: Array) -> tuple[Array, Array]:
     lowest: Any = LOWEST_EXPONENT[log_joint.itemsize]
     log_joint.clip(lowest, -lowest, out=log_joint)
     np.exp(log_joint, out=log_joint)
-    if log_joint.itemsize == 8:
-        # Exactly zero, or a row that is distant enough would leak into the moments.
-        log_joint -= CLAMPED
+    # Exactly zero, or a row that is distant enough would leak into the moments.
+    log_joint -= CLAMPED[log_joint.itemsize]
     totals = log_joint.sum(-2)
     return totals, np.add(np.log(totals), top[..., 0, :], dtype=float)
 
