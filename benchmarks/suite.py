@@ -6,6 +6,7 @@ import os
 import time
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.cluster import KMeans
 from sklearn.mixture import GaussianMixture
 
 import riemgmm
+from riemgmm.mixture._job import Options, open_job
 
 REG_COVAR = 1e-6
 NEAR = 1e-5
@@ -148,3 +150,19 @@ def timed(call, repeats=1, enough=0.5):
 
 def geometric_mean(values):
     return float(np.exp(np.mean(np.log(values))))
+
+
+def synthetic(k, d, separation):
+    """A random mixture whose nearest means are about `separation` standard deviations apart."""
+    rng = np.random.default_rng([k, d])
+    roots = rng.normal(size=(k, d, 2 * d + 2)) / np.sqrt(2 * d + 2)
+    means = rng.normal(size=(k, d)) * separation * k ** (1 / d) / np.sqrt(2 * d)
+    return riemgmm.Mixture(rng.dirichlet([10] * k), means, roots @ roots.mT)
+
+
+def pass_seconds(X, mixture, rough=True, n_threads=None):
+    """The time of one pass, after a first one has built whatever is kept."""
+    with open_job(X, mixture.n_components, mixture._kind, Options(n_threads=n_threads)) as job:
+        call = partial(job.full.statistics, mixture._parameters, rough=rough)
+        call()
+        return timed(call, repeats=20, enough=1.0)[0]

@@ -61,10 +61,10 @@ class _AfterEM(Solver):
                 return StopReason.STALLED
 
     def _leg(self, evaluator: Evaluator[Any], here: Any) -> Any:
-        while (there := evaluator.at(here.em_point())).cost < here.cost:
+        while (there := evaluator.at(here.em_point())).cost <= here.cost + evaluator.noise(here):
             gain, here = here.cost - there.cost, there
             yield here
-            if self.solver is not None and gain < EM_GAIN:
+            if gain <= (0 if self.solver is None else EM_GAIN):
                 break
         if self.solver is not None:
             yield from self.solver.steps(evaluator, here)

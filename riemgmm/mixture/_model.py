@@ -68,6 +68,9 @@ class Model:
         """The M-step: w = N, and in each whitened frame b = s/N and B = M/N − bbᵀ."""
         e = parameters.means.shape[-1]
         moments = statistics.moments + DEAD * identity(e + 1)
+        if not np.isfinite(moments.sum()):  # An overflow says nothing about where to go.
+            usable = np.isfinite(moments).all((-3, -2, -1), keepdims=True)
+            moments = np.where(usable, moments, DEAD * identity(e + 1))
         counts, first, second = moments[..., e:, e:], moments[..., :e, e:], moments[..., :e, :e]
         shifts = first / counts
         if self.held is not None or not move_means:

@@ -16,8 +16,6 @@ from riemgmm.mixture._submanifolds import Components, ConstrainedComponents
 from riemgmm.optimize import Evaluation, Objective
 
 LONGEST_STEP = 0.5
-# Keeps the preconditioner finite for a component that has no rows.
-SMALLEST_COUNT = 1e-12
 ROUGH_TRIALS = 4
 
 
@@ -125,12 +123,14 @@ class MixtureEvaluation(Evaluation[Points]):
 
     @cached_property
     def _inverse_curvatures(self) -> Array:
-        counts = self.statistics.moments[..., -1:, -1:] + SMALLEST_COUNT
+        # A component with less than one row would otherwise take over every step.
+        one_row = 1 / self.objective.likelihood.rows.n
+        counts = np.maximum(self.statistics.moments[..., -1:, -1:], one_row)
         scales = np.empty(self.statistics.moments.shape)
         scales[...] = 2 / counts
         if self.objective.model.kind.tied:
             scales[..., :-1, :-1] = 2 / self.objective.model.kind.share(counts)
-        on_sphere = np.full(len(self._counts), 0.25 / (self._counts.sum() + SMALLEST_COUNT))
+        on_sphere = np.full(len(self._counts), 0.25 / max(self._counts.sum(), one_row))
         return Product.join([on_sphere, scales])
 
     def precondition(self, vector: Array) -> Array:

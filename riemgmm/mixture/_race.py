@@ -81,6 +81,7 @@ class Race:
             gain, values = statistics.log_likelihood - values, statistics.log_likelihood
             if gain.max() < SETTLED:
                 break
+        values = np.fmax(values, -1e100)  # Also where an overflow left NaN.
         collapsed = find_collapse(stack, self.model, self.likelihood.floor).directions.any(-1)
         suspect: Array = collapsed | (stack.weights < EMPTY).any(-1)
         for i, entrant in enumerate(entrants):

@@ -25,6 +25,8 @@ from riemgmm.optimize import Run, Solver, State, StopReason, TrustRegions
 
 # Components whose divergence is under this may sit on a saddle.
 TWINS = 1e-2
+# After this many passes, no further start is finished in search of a sound fit.
+PATIENCE = 1000
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,8 @@ class Search:
         for i, entrant in enumerate(entrants):
             if i >= least:
                 best = max(finishes.values(), key=lambda finish: finish.rank)
-                if best.sound or len(finishes) >= attempts:
+                spent = sum(finish.run.evaluations for finish in finishes.values())
+                if best.sound or len(finishes) >= attempts or spent > PATIENCE:
                     break
                 if not (entrant.sound or entrant.rank[0] > best.rank[0]):
                     continue

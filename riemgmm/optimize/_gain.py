@@ -17,7 +17,7 @@ def remaining_gain(costs: Sequence[float], first_order_gain: float) -> float:
     bound = 1e6 * first_order_gain
     window = min(WINDOW, (len(costs) - 1) // 2)
     if not window:
-        return bound
+        return bound if len(costs) > 1 else math.inf
     recent = costs[-1 - window] - costs[-1]
     earlier = costs[-1 - 2 * window] - costs[-1 - window]
     tail = recent * max(1.0, recent / (earlier - recent)) if earlier > recent else math.inf
