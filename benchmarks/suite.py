@@ -161,8 +161,8 @@ def synthetic(k, d, separation):
 
 
 def pass_seconds(X, mixture, rough=True, n_threads=None):
-    """The time of one pass, after a first one has built whatever is kept."""
+    """The time of one pass, after others have built whatever is kept."""
     with open_job(X, mixture.n_components, mixture._kind, Options(n_threads=n_threads)) as job:
         call = partial(job.full.statistics, mixture._parameters, rough=rough)
-        call()
+        call(), call()
         return timed(call, repeats=20, enough=1.0)[0]

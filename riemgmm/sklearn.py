@@ -166,7 +166,9 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         return tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
 
     def _rows(self, X: Any, reset: bool = False) -> Any:
-        if hasattr(X, "columns"):
+        # scikit-learn's own conversion would cost more than scoring a few rows does.
+        plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"
+        if plain or hasattr(X, "columns"):
             validate_data(self, X, reset=reset, skip_check_array=True)
             return table.as_matrix(X)
         return validate_data(self, X, reset=reset, ensure_all_finite=False)
@@ -180,8 +182,10 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         _check_shape("means_init", means, (k, d))
         if self.precisions_init is not None:
             precisions = _matrices("precisions_init", self.precisions_init, kind, k, d)
-            if np.linalg.eigvalsh(precisions).min() <= 0:
-                raise ValueError("precisions_init must be positive definite.")
+            try:
+                np.linalg.cholesky(precisions)
+            except np.linalg.LinAlgError:
+                raise ValueError("precisions_init must be positive definite.") from None
             covariances = np.linalg.inv(precisions)
         if weights is None or means is None or covariances is None:
             if means is not None:

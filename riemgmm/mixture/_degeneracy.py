@@ -124,9 +124,8 @@ def clear_of_rounding(covariances: Array) -> Array:
         scales = np.sqrt(diagonals(covariances))
         correlations = covariances / scales[..., None] / scales[..., None, :]
         least = np.linalg.eigvalsh(correlations)[..., :1, None]
-        return (
-            covariances + np.maximum(e * ROUNDING - least, 0) * (least < 2 * ROUNDING) * variances
-        )
+        ridges = np.where(least < 2 * ROUNDING, e * ROUNDING - least, 0)
+        covariances = covariances + ridges * variances
     return covariances
 
 

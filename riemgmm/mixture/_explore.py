@@ -126,7 +126,7 @@ class Explorer:
         return moves.split(parameters, source, target, direction, self.model)
 
     def splits(self, parameters: Parameters, target: int, count: int) -> list[Entrant]:
-        """`count` ways to give the weightless `target` half of another component, heaviest first."""
+        """`count` ways to give the weightless `target` half of a component, heaviest first."""
         sources = [j for j in np.argsort(-parameters.weights).tolist() if j != target]
         turns = [divmod(i, len(sources)) for i in range(count)]
         return [

@@ -9,9 +9,9 @@ import numpy as np
 from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import Block, BlockSizes
 from riemgmm.mixture._data.rows import Rows, Sums
-from riemgmm.mixture._kernels.choice import FeatureChooser, features_pay, with_exact_components
+from riemgmm.mixture._kernels.choice import FeatureChooser, features_pay, rough_direct_kernel
 from riemgmm.mixture._kernels.direct import DirectKernel
-from riemgmm.mixture._kernels.features import FeatureKernel, feature_count
+from riemgmm.mixture._kernels.features import feature_count
 from riemgmm.mixture._kernels.kernel import Densities, Kernel, exponentiate
 from riemgmm.mixture._parameters import Parameters
 
@@ -25,17 +25,14 @@ class Statistics(NamedTuple):
     """Means over the rows: the log-likelihood (...) and the moments (..., k, g, e+1, e+1).
 
     Both include the floor. The moments are [[M, s], [sᵀ, N]], the mean of r·z̃z̃ᵀ for
-    z̃ = (L⁻¹(x − μ), 1), and the features may have put an error of `resolution`·N in them.
+    z̃ = (L⁻¹(x − μ), 1), and the kernel may have put an error of `resolution`·N in them.
+    `rough` says that it ran in float32.
     """
 
     log_likelihood: Array
     moments: Array
     resolution: float
-
-    @property
-    def rough(self) -> bool:
-        """Whether they were computed in float32."""
-        return self.resolution > 1e-7
+    rough: bool
 
 
 @dataclass
@@ -117,9 +114,9 @@ class Likelihood:
         `given(block)`, shape (..., k, b), replaces the responsibilities.
         """
         densities, noise = self._with_floor(parameters)
-        features = None if exact else self._feature_kernel(densities, rough)
-        found = self._sweep(parameters.weights.shape, densities, noise, features, given=given)
-        if features is not None and not np.isfinite(found.moments.sum()):
+        kernel, keep = (DirectKernel(densities), False) if exact else self._kernel(densities, rough)
+        found = self._sweep(parameters.weights.shape, densities, noise, kernel, keep, given=given)
+        if kernel.resolution and not np.isfinite(found.moments.sum()):
             return self.statistics(parameters, given=given, exact=True)
         return found
 
@@ -133,8 +130,8 @@ class Likelihood:
         S, direction = W[..., :-1, :-1], W.copy()
         direction[..., -1, -1] = (S * noise).sum((-2, -1)) - S.trace(0, -2, -1)
         direction[:, 0, -1, -1] += 2 * log_weights
-        features = self._feature_kernel(densities, rough=False)
-        return self._sweep((len(W),), densities, noise, features, direction=direction).moments
+        kernel, keep = self._kernel(densities, rough=False)
+        return self._sweep((len(W),), densities, noise, kernel, keep, direction=direction).moments
 
     def _with_floor(self, parameters: Parameters) -> tuple[Densities, Array]:
         """The densities, lowered by half the trace of the whitened floor; and that, L⁻¹DL⁻ᵀ."""
@@ -145,47 +142,51 @@ class Likelihood:
         densities.log_peaks[...] -= 0.5 * np.vecdot(entries, entries)
         return densities, root @ root.mT.copy()
 
-    def _fits_in_memory(self, row_bytes: int) -> bool:
-        return self.rows.can_keep_blocks and self.rows.n * row_bytes <= KEPT_BYTES
+    def _keeps(self, row_bytes: int, rough: bool) -> bool:
+        """Whether to keep blocks: if they fit, once more passes are likely to follow."""
+        likely = rough or self.passes >= 2
+        return likely and self.rows.can_keep_blocks and self.rows.n * row_bytes <= KEPT_BYTES
 
-    def _feature_kernel(self, densities: Densities, rough: bool) -> FeatureKernel | None:
+    def _kernel(self, densities: Densities, rough: bool) -> tuple[Kernel[Any], bool]:
+        """The cheapest kernel for complete rows that is accurate, and whether to keep blocks."""
         count, g, e = densities.means.shape
         if e not in self._choosers:
             limits = {np.float32: ROUGH_LIMIT, np.float64: EXACT_LIMIT}
             self._choosers[e] = [FeatureChooser(*choice) for choice in limits.items()]
         for chooser in self._choosers[e][0 if rough else 1 :]:
             size = chooser.dtype.itemsize
-            kept = self._fits_in_memory(size * feature_count(g, e))
-            if features_pay(count * 8 // size, e, kept) and (kernel := chooser.kernel(densities)):
-                return kernel
-        return None
+            kept = self._keeps(size * feature_count(g, e), rough)
+            pays = features_pay(self.rows.n, count, g, e, size, kept)
+            if pays and (kernel := chooser.kernel(densities)):
+                return kernel, kept
+            if size == 4 and not pays and (kernel := rough_direct_kernel(densities, ROUGH_LIMIT)):
+                break
+        else:
+            kernel = DirectKernel(densities)
+        return kernel, self._keeps(16 * self.rows.d, rough)
 
     def _sweep(
         self,
         shape: tuple[int, ...],
         densities: Densities,
         noise: Array,
-        features: FeatureKernel | None,
+        complete: Kernel[Any],
+        keep: bool,
         **options: Any,
     ) -> Statistics:
         """The pass, for mixtures whose weights have this `shape`."""
-        complete = (
-            with_exact_components(features, densities) if features else DirectKernel(densities)
-        )
-        incomplete = DirectKernel(densities) if features and self.rows.maybe_missing else complete
+        incomplete = DirectKernel(densities) if self.rows.maybe_missing else complete
         sizes = BlockSizes(complete.block_rows, incomplete.block_rows)
-        row_bytes = features.coefficients[0].nbytes if features else 16 * self.rows.d
         task = _Pass(complete, incomplete, shape[-1], self._weight_scale, **options)
-        value, whole, gappy = self.rows.sum(task, sizes, self._fits_in_memory(row_bytes))
+        value, whole, moments = self.rows.sum(task, sizes, keep)
         self.passes += len(value)
         self._after_pass()
-        moments, resolution = gappy, 0.0
         if isinstance(whole, np.ndarray):
-            moments = complete.moments(whole) + gappy
-            if features is not None:
-                resolution = features.resolution
-                value = value + features.rounding_bias(whole).reshape(shape).sum(-1)
+            moments = moments + complete.moments(whole)
+            if complete.rough:
+                value = value + complete.rounding_bias(whole).reshape(shape).sum(-1)
         moments /= self.rows.n
         moments[..., :-1, :-1] += moments[..., -1:, -1:] * noise
         mean = value.reshape(shape[:-1]) / self.rows.n
-        return Statistics(mean, moments.reshape(shape + moments.shape[1:]), resolution)
+        moments = moments.reshape(shape + moments.shape[1:])
+        return Statistics(mean, moments, complete.resolution, complete.rough)

@@ -23,7 +23,7 @@ def similar_pairs(parameters: Parameters) -> list[tuple[float, int, int]]:
     for i in range(0, k, rows):
         shifts = whiteners[i : i + rows] @ (means - means[i : i + rows, None]).transpose(0, 2, 3, 1)
         gaps[i : i + rows] = np.einsum("igej,igej->ij", shifts, shifts)
-    a, b = np.triu_indices(k, 1)
+    a, b = np.less.outer(np.arange(k), np.arange(k)).nonzero()
     by_means = gaps[a, b] + gaps[b, a]
     # Covariances cost more to compare, so only those of the closest means are.
     near = by_means.argsort()[: 4 * k]

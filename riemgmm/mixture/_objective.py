@@ -17,6 +17,7 @@ from riemgmm.optimize import Evaluation, Objective
 
 LONGEST_STEP = 0.5
 ROUGH_TRIALS = 4
+ROUGH_GAIN = 1e-6
 
 
 class MixtureObjective(Objective[Points]):
@@ -63,12 +64,15 @@ class MixtureObjective(Objective[Points]):
         self._trials += 1
         if self._trials > ROUGH_TRIALS:  # Rounding, not the step, may be what fails.
             self.sharpen()
-        parameters = self.parameters(point)
-        statistics = self.likelihood.statistics(parameters, rough=self.rough)
-        if not statistics.rough:
+        parameters, first = self.parameters(point), self._accepted is None
+        statistics = self.likelihood.statistics(parameters, rough=self.rough and not first)
+        if not statistics.rough and not first:
             self.sharpen()
         evaluation = MixtureEvaluation(self, point, parameters, statistics)
-        self._accepted = self._accepted or evaluation
+        if first:
+            self._accepted = evaluation
+            # A start this close to its optimum ends before float32 repays its set-up.
+            self.rough = self.rough and evaluation.gain > ROUGH_GAIN
         return evaluation
 
     @property
@@ -83,7 +87,7 @@ class MixtureObjective(Objective[Points]):
 
     def sharpen(self) -> None:
         """Use float64 from now on, and for the current iterate."""
-        if self.rough and (here := self._accepted) is not None:
+        if self.rough and (here := self.accepted).statistics.rough:
             statistics = self.likelihood.statistics(here.parameters)
             self.offset = here.cost + float(statistics.log_likelihood)
             here.update(statistics)

@@ -83,7 +83,7 @@ class Race:
                 break
         values = np.fmax(values, -1e100)  # Also where an overflow left NaN.
         collapsed = find_collapse(stack, self.model, self.likelihood.floor).directions.any(-1)
-        suspect: Array = collapsed | (stack.weights < EMPTY).any(-1)
+        suspect = np.ravel(collapsed | (stack.weights < EMPTY).any(-1))
         for i, entrant in enumerate(entrants):
             entrant.parameters, entrant.log_likelihood = stack.take(i), float(values[i])
             entrant.sound, entrant.rank = True, (True, entrant.log_likelihood)

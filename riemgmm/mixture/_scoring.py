@@ -12,7 +12,7 @@ from riemgmm.mixture._data import table
 from riemgmm.mixture._data.blocks import Block, BlockSizes
 from riemgmm.mixture._data.rows import LocalRows, Rows, Sums
 from riemgmm.mixture._data.threads import Workers, workers
-from riemgmm.mixture._kernels.choice import FeatureChooser, features_pay, with_exact_components
+from riemgmm.mixture._kernels.choice import FeatureChooser, features_pay
 from riemgmm.mixture._kernels.direct import DirectKernel
 from riemgmm.mixture._kernels.kernel import Densities, Kernel, exponentiate, normalize
 from riemgmm.mixture._parameters import Parameters
@@ -42,11 +42,12 @@ class Scorer:
     @cached_property
     def fastest(self) -> Kernel[Any]:
         """The kernel for many complete rows."""
-        if not features_pay(self.k, self.direct.e, kept=False):
+        k, g, e = self.densities.means.shape
+        if not features_pay(2**16, k, g, e, itemsize=8, kept=False):
             return self.direct
         with np.errstate(all="ignore"):
             features = FeatureChooser(np.float64, CANCELLATION_LIMIT).kernel(self.densities)
-        return with_exact_components(features, self.densities) if features else self.direct
+        return features or self.direct
 
     def _sizes(self, n: int, whiten: bool) -> BlockSizes:
         kernel = self.direct if whiten or n < FEW_ROWS else self.fastest
@@ -67,7 +68,13 @@ class Scorer:
 
     def predict(self, block: Block) -> Array:
         """Shape (b,)."""
-        labels: Array = self._log_joint(block).argmax(0)
+        log_joint = self._log_joint(block)
+        labels: Array
+        if block.size < FEW_ROWS:
+            labels = log_joint.argmax(0)
+        else:  # Several times faster than argmax along the short axis.
+            countdown = np.arange(self.k - 1, -1, -1, dtype=np.min_scalar_type(self.k))[:, None]
+            labels = self.k - 1 - ((log_joint == log_joint.max(0)) * countdown).max(0)
         return labels
 
     def logpdf_and_doubt(self, block: Block) -> Array:

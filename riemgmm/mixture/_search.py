@@ -146,7 +146,7 @@ class Search:
 
     def _leave_saddle(self, parameters: Parameters) -> Parameters | None:
         """If a component is empty or a twin, the best new use for it."""
-        if self.model.k == 1 or self.data.sample.n < self.model.k:
+        if self.model.k == 1:
             return None
         distance, kept, freed = moves.similar_pairs(parameters)[0]
         if distance > TWINS:
@@ -156,7 +156,8 @@ class Search:
             if weights.min() > EMPTY:
                 return None
             kept, freed = int(parameters.weights.argmax()), int(weights.argmin())
-        return self.explorer.reuse(parameters, kept, freed)
+        enough_rows = self.data.sample.n >= self.model.k
+        return self.explorer.reuse(parameters, kept, freed) if enough_rows else None
 
 
 def _joined(first: Run[Points], second: Run[Points]) -> Run[Points]:

@@ -61,7 +61,7 @@ def select(
 
     `criterion` is "bic", "aic", "icl" (BIC plus twice the labels' doubt, −Σ log max_j r_j) or
     "held_out" (the log-likelihood under 5-fold cross-validation). A degenerate fit never wins over
-    a sound one. All candidates are screened to about 1e-3 nats a row, each starting from splits of
+    a sound one. All candidates are screened with up to 12 steps, each starting from splits of
     the one before; those near the best are then raced and converged as by `fit`.
 
     `options` are those of `fit`. A `Mixture` as `init` gives the first components of every

@@ -33,7 +33,7 @@ class Cloud:
         if model.kind.shared_axis == BLOCK_AXIS:
             variances[:] = variances.mean()
         self.scale = np.sqrt(variances)[:, None]
-        self.standardized = self.centred / self.scale
+        self.standardized: Array = self.centred / self.scale
 
     @cached_property
     def whitened(self) -> Array:

@@ -17,7 +17,7 @@ from riemgmm.mixture._result import information_criteria
 from riemgmm.mixture._scoring import Scorer
 from riemgmm.optimize import StopReason
 
-SCREENING_TOL = 1e-3
+SCREENING_TOL, SCREENING_STEPS = 0.03, 12
 
 
 class Candidate:
@@ -41,7 +41,8 @@ class Candidate:
             grown.weights[-1] = 0
             count = search.explorer.effort(4e5, min(k - 1, 4), 2 * k)
             entrants = search.explorer.race.sprint(search.explorer.splits(grown, k - 1, count))
-        loose = dataclasses.replace(settings, tol=max(settings.tol, SCREENING_TOL))
+        tol, steps = max(settings.tol, SCREENING_TOL), min(settings.max_iter, SCREENING_STEPS)
+        loose = dataclasses.replace(settings, tol=tol, max_iter=steps)
         self.outcome = search.best_of(entrants, loose)
         self._tabulate()
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 
 WINDOW = 3
+# Falls also shrink on the way into a plateau. There the gradient stays larger than at an optimum.
+PLATEAU = 1e3
 
 
 def remaining_gain(costs: Sequence[float], first_order_gain: float) -> float:
@@ -21,4 +23,4 @@ def remaining_gain(costs: Sequence[float], first_order_gain: float) -> float:
     recent = costs[-1 - window] - costs[-1]
     earlier = costs[-1 - 2 * window] - costs[-1 - window]
     tail = recent * max(1.0, recent / (earlier - recent)) if earlier > recent else math.inf
-    return min(bound, max(tail, first_order_gain))
+    return min(bound, max(tail, PLATEAU * first_order_gain))

@@ -167,4 +167,6 @@ class FormulationEvaluation(Evaluation[Points]):
         """Where one EM step leads."""
         problem = self._problem
         model = Model(FULL, problem.k, problem.d)
-        return problem._point(model.em_step(self._parameters, self._statistics))
+        # Σ + μμᵀ cannot hold a covariance that has collapsed all the way in one step.
+        blurred = self._statistics._replace(resolution=max(self._statistics.resolution, 1e-10))
+        return problem._point(model.em_step(self._parameters, blurred))

@@ -29,7 +29,7 @@ def as_blocks(moments, mixture):
 
 
 @pytest.mark.parametrize("kind", TYPES)
-@pytest.mark.parametrize(("k", "d"), [(1, 1), (3, 4), (30, 9), (2, 30)])
+@pytest.mark.parametrize(("k", "d"), [(1, 1), (3, 4), (30, 9), (2, 30), (2, 70)])
 @pytest.mark.parametrize("gaps", [0, 0.2])
 def test_every_kernel_gives_the_obvious_value_and_moments(kind, k, d, gaps):
     mixture = random_mixture(k, d, kind, spread=0.5)
@@ -38,7 +38,9 @@ def test_every_kernel_gives_the_obvious_value_and_moments(kind, k, d, gaps):
     value = np.average(obvious.logpdf(mixture, X), weights=weights)
     moments = as_blocks(obvious.moments(mixture, X, weights), mixture)
     for options, tolerance in [({"exact": True}, 1e-12), ({}, 1e-11), ({"rough": True}, 1e-4)]:
-        found = likelihood(X, weights).statistics(mixture._parameters, **options)
+        rows = likelihood(X, weights)
+        rows.passes = 9  # Features are built only once several passes have been made.
+        found = rows.statistics(mixture._parameters, **options)
         assert found.log_likelihood == pytest.approx(value, abs=tolerance)
         assert_allclose(found.moments, moments, atol=tolerance, rtol=0)
 
@@ -50,7 +52,9 @@ def test_a_narrow_distant_component_keeps_its_digits(rough):
     means[0], covariances[0] = 1e4, 1e-8 * np.eye(2)
     mixture = Mixture(wide.weights, means, covariances)
     X = mixture.sample(300, rng=0)
-    found = likelihood(X).statistics(mixture._parameters, rough=rough)
+    rows = likelihood(X)
+    rows.passes = 9
+    found = rows.statistics(mixture._parameters, rough=rough)
     expected = obvious.moments(mixture, X, np.ones(300))
     assert found.rough == rough
     assert_allclose(found.moments[0, 0], expected[0], atol=1e-10)

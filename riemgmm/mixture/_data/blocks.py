@@ -42,6 +42,7 @@ class Block:
         # A block that lasts between passes holds its features, and the basis they are in.
         self.lasts = False
         self.features: tuple[object, Array] | None = None
+        self._columns: Array | None = None
 
     @cached_property
     def observed(self) -> Array:
@@ -50,8 +51,10 @@ class Block:
 
     def columns(self) -> Array:
         """The values as float64, shape (d, b), with 0 in missing cells."""
-        columns = np.ascontiguousarray(self.rows.T, dtype=float)
-        return np.where(self.observed, columns, 0.0) if self.n_missing else columns
+        if self._columns is None:
+            columns = np.ascontiguousarray(self.rows.T, dtype=float)
+            self._columns = np.where(self.observed, columns, 0.0) if self.n_missing else columns
+        return self._columns
 
     @cached_property
     def patterns(self) -> Patterns:
@@ -75,8 +78,8 @@ class Part:
         """The rows of positive weight: complete ones, then the rest sorted by their gaps."""
         rows = self.rows if self.columns is None else self.rows[:, self.columns]
         weights = None if self.weights is None else self.weights.astype(float, copy=False)
-        gaps = np.isnan(rows) if maybe_missing and rows.dtype.kind == "f" else None
-        if (gaps is None or not gaps.any()) and (weights is None or weights.all()):
+        gaps = np.isnan(rows) if maybe_missing and np.isnan(rows.max()) else None
+        if gaps is None and (weights is None or weights.all()):
             for span in even_spans(len(rows), sizes.complete):
                 index = slice(self.start + span.start, self.start + span.stop)
                 yield Block(rows[span], None if weights is None else weights[span], index)

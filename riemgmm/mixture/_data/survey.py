@@ -100,14 +100,13 @@ def survey(rows: Rows, sample_size: int, names: table.Names) -> Survey:
             f"X has no value at all in {table.describe_columns(empty, names)}. Drop what is empty."
         )
     table.refuse_huge_values(np.array([lowest, highest]), names)
-    all_positions = np.array([part.extreme_positions for part in parts])
-    positions = np.unique(np.take_along_axis(all_positions, extremes.argmin(0)[None], 0))
-
-    edges = np.cumsum([0.0] + [part.weight for part in parts])
-    total, marks = float(edges[-1]), None
+    total, marks, positions = sum(part.weight for part in parts), None, np.empty(0, int)
     if n_rows > 1.5 * sample_size:
+        all_positions = np.array([part.extreme_positions for part in parts])
+        positions = np.unique(np.take_along_axis(all_positions, extremes.argmin(0)[None], 0))
+        edges = np.cumsum([0.0] + [part.weight for part in parts])
         # Multiples of the golden ratio cover sorted data evenly and match no period in it.
-        spread = np.sort((0.5 + GOLDEN_FRACTION * np.arange(sample_size)) % 1) * total
+        spread = np.sort((0.5 + GOLDEN_FRACTION * np.arange(sample_size)) % 1) * edges[-1]
         cuts = np.searchsorted(spread, edges)
         marks = {p.start: spread[cuts[i] : cuts[i + 1]] - edges[i] for i, p in enumerate(parts)}
     picked = rows.map(partial(_pick, marks, positions, total / sample_size))

@@ -1,5 +1,6 @@
 """Turn what callers pass as data into a numeric matrix and its column names."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -99,7 +100,11 @@ def reorder(X: Any, names: Names) -> Any:
 
 def refuse_huge_values(rows: Array, names: Names) -> None:
     """Raise if a value in (n, d) is infinite or nearly so."""
-    if max(-float(np.fmin.reduce(rows, None)), float(np.fmax.reduce(rows, None))) > LARGEST_VALUE:
+    highest = float(rows.max())
+    if math.isnan(highest):
+        rows = np.where(np.isnan(rows), 0, rows)
+        highest = float(rows.max())
+    if max(highest, -float(rows.min())) > LARGEST_VALUE:
         huge = np.flatnonzero((abs(rows.astype(float)) > LARGEST_VALUE).any(0))
         raise ValueError(
             f"X has infinity, or values beyond {LARGEST_VALUE:g}, in "

@@ -19,7 +19,7 @@ WAVE_PER_THREAD = 16
 
 @cache
 def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 class _SingleThreadedBlas:
@@ -33,16 +33,18 @@ class _SingleThreadedBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                counts = [library.num_threads for library in _blas().lib_controllers]
-                self.threads_before = min(counts, default=os.cpu_count() or 1)
-                self._limit = _blas().limit(limits=1)
+                self._counts = [library.num_threads for library in _blas()]
+                self.threads_before = min(self._counts, default=os.cpu_count() or 1)
+                for library in _blas():
+                    library.set_num_threads(1)
             self._users += 1
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._limit.restore_original_limits()
+                for library, count in zip(_blas(), self._counts, strict=True):
+                    library.set_num_threads(count)
 
 
 _single_threaded_blas = _SingleThreadedBlas()
@@ -53,13 +55,14 @@ class Workers:
 
     def __init__(self, count: int = 1) -> None:
         self.count = count
-        self._pool = ThreadPoolExecutor(count - 1, "riemgmm") if count > 1 else None
+        self._pool: ThreadPoolExecutor | None = None
 
     def map(self, task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         """task(item) for each item, in order whatever the thread count."""
-        if self._pool is None or len(items) == 1:
+        if self.count == 1 or len(items) == 1:
             yield from map(task, items)
             return
+        self._pool = self._pool or ThreadPoolExecutor(self.count - 1, "riemgmm")
         wave = WAVE_PER_THREAD * self.count
         for start in range(0, len(items), wave):
             yield from self._run_wave(self._pool, task, items[start : start + wave])

@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from riemgmm._arrays import Array
+from riemgmm._arrays import Array, diagonals
 from riemgmm.mixture._data.blocks import Block
 from riemgmm.mixture._kernels.direct import DirectKernel, Whitened
 from riemgmm.mixture._kernels.features import Basis, FeatureKernel
@@ -17,9 +17,26 @@ NARROW_SHARE = 1 / 3
 Both: TypeAlias = tuple[Array, Whitened]
 
 
-def features_pay(components: int, e: int, kept: bool) -> bool:
+def features_pay(n: int, count: int, g: int, e: int, itemsize: int, kept: bool) -> bool:
     """Whether features beat whitening. Unless `kept`, they must also repay being built."""
-    return e <= LARGEST_FEATURE_BLOCK and (kept or 8 * components >= e + 8)
+    if kept:
+        return e <= LARGEST_FEATURE_BLOCK
+    worth_a_basis = n * count * g * e >= 2**16
+    return worth_a_basis and e <= LARGEST_FEATURE_BLOCK and 32 * count >= itemsize * (e + 4)
+
+
+def rough_direct_kernel(densities: Densities, limit: float) -> Kernel[Any] | None:
+    """The direct kernel in float32, unless whitening cancels by more than √`limit` roundings."""
+    _, factors, whiteners = densities[:3]
+    sizes = np.einsum("kgab,kgab,kgb->k", whiteners, whiteners, np.vecdot(factors, factors))
+    scales = diagonals(factors)
+    if not (
+        sizes.max() < limit * factors.shape[-1] and 1e-15 < scales.min() <= scales.max() < 1e15
+    ):
+        return None
+    kernel = DirectKernel(densities, np.float32)
+    kernel.rough, kernel.resolution = True, 1e-6 * float(np.sqrt(sizes.max()))
+    return kernel
 
 
 class MixedKernel(Kernel[Both]):
@@ -28,6 +45,7 @@ class MixedKernel(Kernel[Both]):
     def __init__(self, features: FeatureKernel, densities: Densities) -> None:
         self.features, self.narrow = features, features.narrow
         self.direct = DirectKernel(densities.take(self.narrow))
+        self.rough, self.resolution = features.rough, features.resolution
         self.block_rows = min(features.block_rows, 2 * self.direct.block_rows)
 
     def log_joint(self, block: Block) -> tuple[Array, Both]:
@@ -56,10 +74,8 @@ class MixedKernel(Kernel[Both]):
         )
         return moments
 
-
-def with_exact_components(features: FeatureKernel, densities: Densities) -> Kernel[Any]:
-    """`features`, helped by the direct kernel if any component is too narrow for it."""
-    return MixedKernel(features, densities) if len(features.narrow) else features
+    def rounding_bias(self, accumulated: Array) -> Array:
+        return self.features.rounding_bias(accumulated)
 
 
 class FeatureChooser:
@@ -70,7 +86,7 @@ class FeatureChooser:
         self._basis: Basis | None = None
         self._tolerated = 0
 
-    def kernel(self, densities: Densities) -> FeatureKernel | None:
+    def kernel(self, densities: Densities) -> Kernel[Any] | None:
         """The feature kernel, or None if too many components are narrow."""
         count, best = len(densities.means), None
         if self._basis is not None:
@@ -86,4 +102,6 @@ class FeatureChooser:
                     best = rival if best is None or len(rival.narrow) < len(best.narrow) else best
         assert best is not None
         self._basis, self._tolerated = best.basis, len(best.narrow)
-        return best if len(best.narrow) <= NARROW_SHARE * count else None
+        if len(best.narrow) > NARROW_SHARE * count:
+            return None
+        return MixedKernel(best, densities) if len(best.narrow) else best

@@ -1,6 +1,7 @@
 """The exact kernel: subtract each mean, whiten, and take moments in that frame."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from riemgmm.mixture._kernels.scratch import scratch
 from riemgmm.mixture._parameters import HALF_LOG_TWO_PI
 
 BLOCK_CELLS = 2**17
-# From this block size on, gathering a component's own rows costs less than multiplying by zeros.
-SPARSE_FROM = 24
+# From this many columns on, a loop over components that skips zeros beats one batched product.
+WIDE = 24
+PANEL = 32
 NEGLIGIBLE = 1e-24
 
 
@@ -32,24 +34,38 @@ class DirectKernel(Kernel[Whitened]):
     is the marginal's Mahalanobis distance.
     """
 
-    def __init__(self, densities: Densities) -> None:
+    def __init__(self, densities: Densities, dtype: Any = np.float64) -> None:
         count, self.g, self.e = densities.means.shape
         self.means = densities.means.reshape(count, -1, 1)
-        self.whiteners = densities.whiteners.reshape(count, -1, self.e)
+        self.whiteners = densities.whiteners.reshape(count, -1, self.e).astype(dtype, order="C")
         self.log_peaks = densities.log_peaks[:, None]
-        # Few enough rows for the cache, and enough to pay for reading the matrices.
-        cells = self.means.size
-        self.block_rows = whole_tiles(max(BLOCK_CELLS / cells, min(4 * self.e, 2**22 / cells)))
+        # Few enough rows for the cache, and enough to pay for the loop over components.
+        least = min(512, 2**22 / self.means.size) if self.e >= WIDE else 0
+        self.block_rows = whole_tiles(max(BLOCK_CELLS / self.means.size, least))
+
+    def _whiten(self, block: Block) -> Array:
+        """z, shape (K, d, b), with x = μ in missing cells."""
+        columns, dtype = block.columns(), self.whiteners.dtype
+        z = scratch("whitened", (len(self.means), *columns.shape), dtype)
+        looped = min(self.e, block.size) >= WIDE
+        components: Iterable[Any] = range(len(z)) if looped else [slice(None)]
+        height = PANEL if looped else self.e
+        for j in components:
+            centred = z if self.e == 1 else scratch("centred", z[j].shape, dtype)
+            np.subtract(columns, self.means[j], out=centred, casting="same_kind")
+            if block.n_missing:
+                centred *= block.observed
+            if self.e == 1:
+                z *= self.whiteners
+                continue
+            # L⁻¹ is lower triangular, so each panel of its rows needs only the columns so far.
+            for top in range(0, self.e, height):
+                panel, end = slice(top, top + height), top + height
+                np.matmul(self.whiteners[j, panel, :end], centred[..., :end, :], out=z[j, panel])
+        return z
 
     def log_joint(self, block: Block) -> tuple[Array, Whitened]:
-        shape = (*self.means.shape[:2], block.size)
-        z = np.subtract(block.columns(), self.means, out=scratch("centred", shape))
-        if block.n_missing:
-            z *= block.observed
-        if self.e == 1:
-            z *= self.whiteners
-        else:
-            z = np.matmul(self.whiteners, z, out=scratch("whitened", shape))
+        z = self._whiten(block)
         log_peaks, hidden = self.log_peaks, None
         if block.n_missing:
             log_volumes, hidden = self._marginalize(block, z)
@@ -91,14 +107,13 @@ class DirectKernel(Kernel[Whitened]):
         first = (z @ responsibilities[..., None]).reshape(count, g, e)
         moments[..., -1, :-1] = moments[..., :-1, -1] = first
         second = moments[..., :-1, :-1]
-        if e >= SPARSE_FROM:
+        if e >= WIDE:
             for j, shares in enumerate(responsibilities):
-                sizes = abs(shares)
-                own = np.flatnonzero(sizes > NEGLIGIBLE * sizes.max())
-                rows = z[j].take(own, 1)
-                second[j, 0] = (rows * shares[own]) @ rows.T
+                second[j, 0] = _weighted_square(z[j], shares)
         else:
-            weighted = np.multiply(z, responsibilities[:, None], out=scratch("weighted", z.shape))
+            weighted = np.multiply(
+                z, responsibilities[:, None], out=scratch("centred", z.shape, z.dtype)
+            )
             second[...] = weighted.reshape(count, g, e, -1) @ z.reshape(count, g, e, -1).mT
         if hidden is not None:
             by_run = np.add.reduceat(responsibilities, block.patterns.starts, 1)
@@ -110,6 +125,19 @@ class DirectKernel(Kernel[Whitened]):
 
     def moments(self, accumulated: Array) -> Array:
         return accumulated
+
+
+def _weighted_square(z: Array, shares: Array) -> Array:
+    """Σ r·zzᵀ for z (d, b), over the rows whose share r counts."""
+    sizes = abs(shares)
+    own = np.flatnonzero(sizes > NEGLIGIBLE * sizes.max())
+    rows = z.take(own, 1) if len(own) < len(shares) else z
+    if shares.min() < 0:
+        signed: Array = (rows * shares[own]) @ rows.T
+        return signed
+    rows = rows * np.sqrt(shares[own])
+    square: Array = rows @ rows.T  # NumPy computes only one triangle of this.
+    return square
 
 
 def _dot(a: Array, b: Array) -> Array:

@@ -18,6 +18,7 @@ LOG_JOINT_BYTES = 3 * 2**19
 FEATURE_BYTES = 3 * 2**21
 # OpenBLAS multiplies without packing, several times faster, up to this many entries of the result.
 UNPACKED_ENTRIES = 1200
+LONG_ROW = 48
 NONE = np.empty(0, np.intp)
 
 
@@ -69,27 +70,43 @@ class Basis:
         if block.features is not None and block.features[0] is self:
             return block.features[1]
         block.features = None
-        g, e, tiles = self.g, self.e, -(-block.size // TILE)
+        tiles, count = -(-block.size // TILE), feature_count(self.g, self.e)
+        by_row = self.e == 1 and self.g >= LONG_ROW
+        shape = (tiles, TILE, count) if by_row else (tiles, count, TILE)
+        memory = aligned(shape, self.dtype) if block.lasts else scratch("F", shape, self.dtype)
+        (self._fill_by_row if by_row else self._fill)(block.rows, memory)
+        features = memory.mT if by_row else memory
+        features[:, -1] = 1
+        features[-1, :, block.size - (tiles - 1) * TILE :] = 0
+        if block.lasts:
+            block.features = self, features
+        return features
+
+    def _fill(self, rows: Array, features: Array) -> None:
+        """All but the constant, into (tiles, F, TILE)."""
+        g, e, tiles = self.g, self.e, len(features)
         centred = scratch("centred", (g * e, tiles * TILE))
-        np.subtract(block.rows.T, self.centre.reshape(-1, 1), out=centred[:, : block.size])
-        centred[:, block.size :] = 0
-        shape = (tiles, feature_count(g, e), TILE)
-        features = aligned(shape, self.dtype) if block.lasts else scratch("F", shape, self.dtype)
+        np.subtract(rows.T, self.centre.reshape(-1, 1), out=centred[:, : len(rows)])
+        centred[:, len(rows) :] = 0
         y = scratch("y", (tiles, e + 1, g, TILE), self.dtype)
         by_tile = centred.reshape(g * e, tiles, TILE).swapaxes(0, 1)
         if e == 1:
             np.multiply(by_tile, self.transform[:, 0], out=y[:, 0], casting="same_kind")
         else:
             y[:, :e, 0] = np.matmul(self.transform[0], by_tile, out=scratch("Tx", by_tile.shape))
-        y[:, e] = features[:, -1] = 1
-        features[-1, -1, block.size - (tiles - 1) * TILE :] = 0
+        y[:, e] = 1
         products, start = features[:, :-1].reshape(tiles, -1, g, TILE), 0
         for a in range(e):
             np.multiply(y[:, a:], y[:, a : a + 1], out=products[:, start : start + e + 1 - a])
             start += e + 1 - a
-        if block.lasts:
-            block.features = self, features
-        return features
+
+    def _fill_by_row(self, rows: Array, features: Array) -> None:
+        """The same for e = 1, into (tiles, TILE, F): transposing long rows would cost the most."""
+        y = np.subtract(rows, self.centre.ravel(), out=scratch("centred", rows.shape))
+        y *= self.transform.ravel()
+        own = features.reshape(-1, features.shape[-1])[: len(rows)]
+        own[:, self.g : -1] = y
+        own[:, : self.g] = np.square(y, out=y)
 
 
 class FeatureKernel(Kernel[Array]):
@@ -119,6 +136,7 @@ class FeatureKernel(Kernel[Array]):
         if not worst < limit:
             self.narrow, worst = np.flatnonzero(~(sizes < limit)), limit
             self.exact_coefficients[self.narrow] = 0
+        self.rough = basis.dtype.itemsize == 4
         self.resolution = 2 * float(np.finfo(basis.dtype).eps) * worst
         self.coefficients = self.exact_coefficients.astype(basis.dtype, copy=False)
         size = basis.dtype.itemsize
@@ -138,10 +156,6 @@ class FeatureKernel(Kernel[Array]):
         return coefficients
 
     def rounding_bias(self, accumulated: Array) -> Array:
-        """What rounding the coefficients took from the log-likelihood, by component: (K,).
-
-        It shifts every row alike, so it does not average out, but the sums can undo it.
-        """
         bias: Array = np.vecdot(self.exact_coefficients - self.coefficients, accumulated)
         return bias
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from riemgmm._arrays import Array, diagonals, invert_lower
 from riemgmm.mixture._data.blocks import TILE, Block
+from riemgmm.mixture._kernels.scratch import scratch
 from riemgmm.mixture._parameters import HALF_LOG_TWO_PI, Parameters
 
 Terms = TypeVar("Terms")
@@ -51,6 +52,9 @@ class Kernel(ABC, Generic[Terms]):
     """
 
     block_rows: int
+    # Whether it works in float32, and its error in whitened units beyond float64's own rounding.
+    rough = False
+    resolution = 0.0
 
     @abstractmethod
     def log_joint(self, block: Block) -> tuple[Array, Terms]:
@@ -68,6 +72,13 @@ class Kernel(ABC, Generic[Terms]):
     def moments(self, accumulated: Array) -> Array:
         """Sums from `accumulate` as (K, g, e+1, e+1)."""
 
+    def rounding_bias(self, accumulated: Array) -> Array:
+        """What rounding the parameters took from the log-likelihood, by component: (K,).
+
+        It shifts every row alike, so it does not average out, but the sums can undo it.
+        """
+        return np.zeros(len(accumulated))
+
 
 def whole_tiles(rows: float) -> int:
     """`rows` rounded down to a positive multiple of the tile."""
@@ -77,17 +88,20 @@ def whole_tiles(rows: float) -> int:
 def exponentiate(log_joint: Array) -> tuple[Array, Array]:
     """Turn (..., k, b) into unnormalised responsibilities, in place.
 
-    Returns their sums over k, and the log-sum-exp of the input as float64, both (..., b).
+    Returns their sums over k, and the log-sum-exp of the input as float64, both (..., b), in
+    scratch memory.
     """
-    top = log_joint.max(-2, keepdims=True)
-    log_joint -= top
+    shape, dtype = log_joint.shape[:-2] + log_joint.shape[-1:], log_joint.dtype
+    top = np.maximum.reduce(log_joint, -2, out=scratch("top", shape, dtype))
+    log_joint -= top[..., None, :]
     lowest: Any = LOWEST_EXPONENT[log_joint.itemsize]
     log_joint.clip(lowest, -lowest, out=log_joint)
     np.exp(log_joint, out=log_joint)
     # Exactly zero, or a row that is distant enough would leak into the moments.
     log_joint -= CLAMPED[log_joint.itemsize]
-    totals = log_joint.sum(-2)
-    return totals, np.add(np.log(totals), top[..., 0, :], dtype=float)
+    totals = np.add.reduce(log_joint, -2, out=scratch("totals", shape, dtype))
+    logs = np.log(totals, out=scratch("logs", shape, dtype))
+    return totals, np.add(logs, top, out=scratch("log-sum-exp", shape), dtype=float)
 
 
 def normalize(log_joint: Array) -> Array:

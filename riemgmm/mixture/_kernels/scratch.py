@@ -23,7 +23,7 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
 
 def scratch(name: str, shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
     """An uninitialised array, valid until this thread next asks for `name`."""
-    size = math.prod(shape) * 8
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     if size > LARGEST_REUSED:
         return aligned(shape, dtype)
     memory = _local.__dict__.get(name)
