@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Generic
+from typing import Generic, Self
 
 from riemgmm._arrays import Array
 from riemgmm.manifolds._manifold import Manifold, Point
@@ -26,6 +26,9 @@ class Evaluation(ABC, Generic[Point]):
     def hessian(self, vector: Array) -> Array:
         """The Riemannian Hessian applied to `vector`, where `Objective.has_hessian`."""
         raise NotImplementedError
+
+    def arrive(self, origin: Self, step: Array) -> None:  # noqa: B027
+        """Told of the step that led here, so that a blurred cost can be refined from slopes."""
 
     def longest_step(self, direction: Array) -> float:
         """The largest multiple of `direction` that a line search should try."""

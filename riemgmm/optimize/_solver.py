@@ -64,6 +64,7 @@ class Evaluator(Generic[Point]):
         self.last_step = vector
         try:
             trial = self.at(self.manifold.retraction(here.point, vector))
+            trial.arrive(here, vector)
             return trial if math.isfinite(trial.cost) else None
         except (ValueError, ArithmeticError) as error:
             raise_unless_undefined(error)
