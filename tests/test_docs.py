@@ -22,7 +22,7 @@ def assert_runs(script, folder):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("page", filter(code_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
 def test_the_examples_on_a_page_run(page, tmp_path):
     (tmp_path / "page.py").write_text(code_of(page), "utf-8")
     assert_runs("page.py", tmp_path)

@@ -23,7 +23,7 @@ from riemgmm.optimize import (
     TrustRegions,
     minimize,
 )
-from riemgmm.optimize._gain import WINDOW
+from riemgmm.optimize._gain import remaining_gain
 
 SOLVERS: dict[str, Solver | None] = {
     "lbfgs": LBFGS(),
@@ -50,8 +50,8 @@ class _AfterEM(Solver):
         while True:
             reached = costs[-1]
             for here in self._leg(evaluator, here):  # noqa: B020
-                objective.accept(here)
                 costs.append(here.cost)
+                objective.accept(here)
                 if objective.rough and self._may_end(here, costs):
                     objective.sharpen()
                 yield here
@@ -71,8 +71,8 @@ class _AfterEM(Solver):
 
     def _may_end(self, here: MixtureEvaluation, costs: list[float]) -> bool:
         """Whether the stopping rule could accept `here`, which only float64 may decide."""
-        fall = costs[max(0, len(costs) - 1 - WINDOW)] - costs[-1]
-        return fall <= self.tol or float(here.gradient @ here.gradient) <= 1e-5 * self.tol
+        near = costs[-2] - costs[-1] <= self.tol or here.gradient @ here.gradient <= 1e-5 * self.tol
+        return bool(near) and remaining_gain(costs, here.gain) <= self.tol
 
 
 def descend(
@@ -93,10 +93,9 @@ def descend(
         max_iterations=max_iter,
         callback=callback,
     )
-    if objective.offset:
-        history = tuple(each._replace(cost=each.cost - objective.offset) for each in run.history)
-        run = dataclasses.replace(run, cost=history[-1].cost, history=history)
     last = objective.accepted
+    if last.offset and run.iterations:
+        run = _without_drift(run, last.offset)
     if run.reason in (StopReason.STALLED, StopReason.ROUNDING) and last.gain <= tol:
         run = dataclasses.replace(run, reason=StopReason.GAIN)
     if run.converged and max_iter:
@@ -105,3 +104,11 @@ def descend(
         objective.sharpen()
         run = dataclasses.replace(run, point=last.em_point())
     return run
+
+
+def _without_drift(run: Run[Points], drift: float) -> Run[Points]:
+    """The run with its falls rescaled, so that its last cost is as measured, like its first."""
+    first = run.history[0].cost
+    scale = max(0.0, 1 + drift / (first - run.cost)) if run.cost < first else 1.0
+    history = tuple(each._replace(cost=first - scale * (first - each.cost)) for each in run.history)
+    return dataclasses.replace(run, cost=history[-1].cost, history=history)

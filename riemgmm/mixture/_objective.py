@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -18,13 +19,15 @@ from riemgmm.optimize import Evaluation, Objective
 LONGEST_STEP = 0.5
 ROUGH_TRIALS = 4
 ROUGH_GAIN = 1e-6
+# The error of a float32 cost, as a share of the error in one row.
+BLUR = 0.03
 
 
 class MixtureObjective(Objective[Points]):
     """The penalised negative log-likelihood per row. The free weights are proportional to u⊙u.
 
-    While `rough`, passes may run in float32. `sharpen` changes to float64 for good, and adds
-    `offset` to later costs so that the change itself looks like neither a gain nor a loss.
+    While `rough`, passes may run in float32, and `sharpen` changes to float64 for good. Solvers
+    need only changes of cost, so each is measured from the current iterate, in its precision.
     """
 
     manifold: Product
@@ -42,7 +45,6 @@ class MixtureObjective(Objective[Points]):
         self.manifold = Product([Sphere(np.ones(model.k)[self.free].size), self.components])
         self.has_hessian = means is None and not likelihood.rows.maybe_missing
         self.rough = rough
-        self.offset = 0.0
         self._accepted: MixtureEvaluation | None = None
         self._trials = 0
 
@@ -68,7 +70,8 @@ class MixtureObjective(Objective[Points]):
         statistics = self.likelihood.statistics(parameters, rough=self.rough and not first)
         if not statistics.rough and not first:
             self.sharpen()
-        evaluation = MixtureEvaluation(self, point, parameters, statistics)
+        offset = 0.0 if first else self.accepted.offset
+        evaluation = MixtureEvaluation(self, point, parameters, statistics, offset)
         if first:
             self._accepted = evaluation
             # A start this close to its optimum ends before float32 repays its set-up.
@@ -88,9 +91,7 @@ class MixtureObjective(Objective[Points]):
     def sharpen(self) -> None:
         """Use float64 from now on, and for the current iterate."""
         if self.rough and (here := self.accepted).statistics.rough:
-            statistics = self.likelihood.statistics(here.parameters)
-            self.offset = here.cost + float(statistics.log_likelihood)
-            here.update(statistics)
+            here.update(self.likelihood.statistics(here.parameters))
         self.rough = False
 
 
@@ -103,11 +104,12 @@ class MixtureEvaluation(Evaluation[Points]):
         point: Points,
         parameters: Parameters,
         statistics: Statistics,
+        offset: float,
     ) -> None:
         self.objective = objective
         self.point = point
         self.parameters = parameters
-        self.cost = objective.offset - float(statistics.log_likelihood)
+        self.cost = offset - float(statistics.log_likelihood)
         self.update(statistics)
 
     def update(self, statistics: Statistics) -> None:
@@ -115,6 +117,19 @@ class MixtureEvaluation(Evaluation[Points]):
         self.statistics = statistics
         self._counts = statistics.moments[self.objective.free, 0, -1, -1]
         self._gradient: Array | None = None
+
+    @property
+    def offset(self) -> float:
+        """How far `cost` has drifted from the value that this point's pass gave."""
+        return self.cost + float(self.statistics.log_likelihood)
+
+    def arrive(self, origin: Self, step: Array) -> None:
+        """float32 blurs the cost far more than the gradient, so take small changes from slopes."""
+        blur = BLUR * self.statistics.resolution
+        if self.statistics.rough and abs(change := self.cost - origin.cost) < 10 * blur:
+            trapezoid = 0.5 * float(origin.gradient @ step + self.gradient @ step)
+            if abs(trapezoid - change) < blur:
+                self.cost = origin.cost + trapezoid
 
     @property
     def gradient(self) -> Array:

@@ -69,9 +69,8 @@ class Scorer:
     def predict(self, block: Block) -> Array:
         """Shape (b,)."""
         log_joint = self._log_joint(block)
-        labels: Array
         if block.size < FEW_ROWS:
-            labels = log_joint.argmax(0)
+            labels: Array = log_joint.argmax(0)
         else:  # Several times faster than argmax along the short axis.
             countdown = np.arange(self.k - 1, -1, -1, dtype=np.min_scalar_type(self.k))[:, None]
             labels = self.k - 1 - ((log_joint == log_joint.max(0)) * countdown).max(0)

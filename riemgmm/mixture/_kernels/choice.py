@@ -22,7 +22,7 @@ def features_pay(n: int, count: int, g: int, e: int, itemsize: int, kept: bool) 
     if kept:
         return e <= LARGEST_FEATURE_BLOCK
     worth_a_basis = n * count * g * e >= 2**16
-    return worth_a_basis and e <= LARGEST_FEATURE_BLOCK and 32 * count >= itemsize * (e + 4)
+    return worth_a_basis and e <= LARGEST_FEATURE_BLOCK and 48 * count >= itemsize * (e + 4)
 
 
 def rough_direct_kernel(densities: Densities, limit: float) -> Kernel[Any] | None:

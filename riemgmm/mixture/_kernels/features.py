@@ -15,7 +15,7 @@ from riemgmm.mixture._kernels.kernel import Densities, Kernel, whole_tiles
 from riemgmm.mixture._kernels.scratch import aligned, scratch
 
 LOG_JOINT_BYTES = 3 * 2**19
-FEATURE_BYTES = 3 * 2**21
+FEATURE_BYTES = 2**22
 # OpenBLAS multiplies without packing, several times faster, up to this many entries of the result.
 UNPACKED_ENTRIES = 1200
 LONG_ROW = 48
