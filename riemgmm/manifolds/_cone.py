@@ -45,8 +45,7 @@ class ConeManifold(Manifold[Array]):
 
     def as_point(self, point: Any) -> Array:
         matrices = super().as_point(point)
-        roots = np.sqrt(np.abs(diagonals(matrices)))
-        if (np.abs(matrices - matrices.mT) > TOLERANCE * outer(roots, roots)).any():
+        if not is_symmetric(matrices):
             raise ValueError(f"The point is not on {self!r}: it is not symmetric. Use (X + X.T)/2.")
         matrices = symmetrize(matrices)
         try:
@@ -110,6 +109,18 @@ def outer(left: Array, right: Array) -> Array:
     """abᵀ over the last axis: (..., p), (..., q) → (..., p, q)."""
     products: Array = left[..., :, None] * right[..., None, :]
     return products
+
+
+def matvec(matrices: Array, vectors: Array) -> Array:
+    """Av over the last axes: (..., p, q), (..., q) → (..., p)."""
+    products: Array = (matrices @ vectors[..., None])[..., 0]
+    return products
+
+
+def is_symmetric(matrices: Array) -> bool:
+    """Whether each of (..., d, d) is symmetric to single precision, in its diagonal's units."""
+    roots = np.sqrt(np.abs(diagonals(matrices)))
+    return not (np.abs(matrices - matrices.mT) > TOLERANCE * outer(roots, roots)).any()
 
 
 def from_spectrum(vectors: Array, values: Array) -> Array:

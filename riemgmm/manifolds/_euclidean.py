@@ -6,7 +6,7 @@ import numpy as np
 
 from riemgmm._arrays import Array, Seed
 from riemgmm.manifolds._manifold import DotProductManifold
-from riemgmm.manifolds._validation import Copies, positive_size, stack_shape
+from riemgmm.manifolds._validation import Copies, positive_size, stack_shape, takes_lists
 
 
 class Euclidean(DotProductManifold[Array]):
@@ -26,7 +26,7 @@ class Euclidean(DotProductManifold[Array]):
         return vector
 
     def retraction(self, point: Array, vector: Array) -> Array:
-        moved: Array = point + vector
+        moved: Array = np.add(point, vector)
         return moved
 
     def random_point(self, rng: Seed = None) -> Array:
@@ -44,12 +44,15 @@ class Euclidean(DotProductManifold[Array]):
     ) -> Array:
         return hessian
 
+    @takes_lists
     def exp(self, point: Array, vector: Array) -> Array:
         return self.retraction(point, vector)
 
+    @takes_lists
     def log(self, point_a: Array, point_b: Array) -> Array:
         difference: Array = point_b - point_a
         return difference
 
+    @takes_lists
     def parallel_transport(self, point_a: Array, point_b: Array, vector: Array) -> Array:
         return vector

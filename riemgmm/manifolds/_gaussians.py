@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riemgmm._arrays import Array, Seed, cholesky, diagonals, identity, invert_lower, symmetrize
-from riemgmm.manifolds._cone import congruence, outer, random_covariance
+from riemgmm.manifolds._cone import congruence, is_symmetric, matvec, outer, random_covariance
 from riemgmm.manifolds._gaussian_geodesics import standard_exp, standard_log
 from riemgmm.manifolds._manifold import DotProductManifold, describe
 from riemgmm.manifolds._validation import (
@@ -28,7 +28,17 @@ class Gaussian(NamedTuple):
     @classmethod
     def from_covariance(cls, mean: Any, covariance: Any) -> "Gaussian":
         """N(μ, Σ), from μ (..., d) and a positive-definite Σ (..., d, d)."""
-        return cls(np.array(mean, dtype=float), cholesky(np.asarray(covariance, dtype=float)))
+        mean, covariance = np.array(mean, dtype=float), np.asarray(covariance, dtype=float)
+        if not mean.ndim or covariance.shape != (*mean.shape, mean.shape[-1]):
+            raise ValueError(
+                f"The mean has shape {mean.shape} and the covariance {covariance.shape}, but a "
+                "Gaussian needs (..., d) and (..., d, d), even for d = 1."
+            )
+        if not (np.isfinite(mean).all() and np.isfinite(covariance).all()):
+            raise ValueError("The mean or the covariance contains NaN or infinity.")
+        if not is_symmetric(covariance):
+            raise ValueError("The covariance is not symmetric. Use (C + C.T)/2.")
+        return cls(mean, cholesky(covariance))
 
     @property
     def covariance(self) -> Array:
@@ -37,8 +47,7 @@ class Gaussian(NamedTuple):
 
     def moved(self, shift: Array, spread: Array) -> "Gaussian":
         """N(μ + Lb, LBLᵀ), for a whitened mean b (..., d) and covariance B (..., d, d)."""
-        mean = self.mean + (self.cholesky @ shift[..., None])[..., 0]
-        return Gaussian(mean, self.cholesky @ cholesky(spread))
+        return Gaussian(self.mean + matvec(self.cholesky, shift), self.cholesky @ cholesky(spread))
 
 
 class Gaussians(DotProductManifold[Gaussian]):
@@ -103,7 +112,7 @@ class Gaussians(DotProductManifold[Gaussian]):
     def embedding(self, point: Gaussian, vector: Array) -> tuple[Array, Array]:
         """(μ̇, Σ̇) = (Lm, LSLᵀ)."""
         m, S = self.split(vector)
-        return _apply(point.cholesky, m), congruence(point.cholesky, S)
+        return matvec(point.cholesky, m), congruence(point.cholesky, S)
 
     def projection(self, point: Gaussian, vector: Array) -> Array:
         tangent = symmetrize(vector)
@@ -141,13 +150,13 @@ class Gaussians(DotProductManifold[Gaussian]):
         m, S = self.split(vector)
         g, G = _whiten_gradient(point, gradient)
         g_dot, G_dot = _whiten_gradient(point, hessian)
-        by_mean = g_dot + 0.5 * (_apply(S, g) - _apply(G, m))
+        by_mean = g_dot + 0.5 * (matvec(S, g) - matvec(G, m))
         return self.projection(point, self.join(by_mean, G_dot + S @ G + outer(m, g)))
 
     def exp(self, point: Gaussian, vector: Array) -> Gaussian:
         """Eriksen's closed form. It overflows for steps longer than about 1000."""
         shift, factor = standard_exp(*self.split(vector))
-        return Gaussian(point.mean + _apply(point.cholesky, shift), point.cholesky @ factor)
+        return Gaussian(point.mean + matvec(point.cholesky, shift), point.cholesky @ factor)
 
     def log(self, point_a: Gaussian, point_b: Gaussian) -> Array:
         """By shooting, as no closed form is known for d > 1. Each Gaussian costs O(d⁶).
@@ -156,7 +165,7 @@ class Gaussians(DotProductManifold[Gaussian]):
         about 40, which is means 10⁵ deviations apart, it loses digits or raises `ValueError`.
         """
         whitener = invert_lower(point_a.cholesky)
-        shifts = _apply(whitener, point_b.mean - point_a.mean)
+        shifts = matvec(whitener, point_b.mean - point_a.mean)
         factors = whitener @ point_b.cholesky
         offsets = whitener @ (point_b.cholesky - point_a.cholesky)
         vector = self.zero_vector(point_a)
@@ -178,15 +187,10 @@ class Gaussians(DotProductManifold[Gaussian]):
         return self.join(turned.real / math.sqrt(2), turned.imag[..., None])
 
 
-def _apply(matrices: Array, vectors: Array) -> Array:
-    products: Array = (matrices @ vectors[..., None])[..., 0]
-    return products
-
-
 def _whiten_gradient(point: Gaussian, gradient: Any) -> tuple[Array, Array]:
     by_mean, by_covariance = gradient
     transposed = point.cholesky.mT
-    return 0.5 * _apply(transposed, by_mean), congruence(transposed, by_covariance)
+    return 0.5 * matvec(transposed, by_mean), congruence(transposed, by_covariance)
 
 
 def _as_complex(vector: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar, cast
 import numpy as np
 
 from riemgmm._arrays import Array, Seed
-from riemgmm.manifolds._validation import finite_copy, shaped_copy
+from riemgmm.manifolds._validation import TOLERANCE, finite_copy, shaped_copy
 
 Point = TypeVar("Point")
 
@@ -23,7 +23,7 @@ class Manifold(ABC, Generic[Point]):
 
     dim: int
     transport_is_isometric: bool = False
-    # Such a retraction strays from `exp` by O(t²), too far for checking a Hessian along it.
+    # Such a retraction strays from `exp` by O(t²); see `second_order_retraction`.
     retraction_is_first_order: bool = False
 
     @abstractmethod
@@ -103,6 +103,16 @@ class Manifold(ABC, Generic[Point]):
         ahead, behind = (convert(self.retraction(point, s * vector), gradient) for s in (t, -t))
         return self.projection(point, convert(point, hessian) + (ahead - behind) / (2 * t))
 
+    def second_order_retraction(self, point: Point, vector: Array) -> Point:
+        """A retraction with no acceleration at `point`, along which a Hessian can be checked."""
+        hessian = type(self).euclidean_to_riemannian_hessian
+        if hessian is Manifold.euclidean_to_riemannian_hessian and isinstance(point, np.ndarray):
+            # On a submanifold, the acceleration is the tangent part of a second difference.
+            ahead, behind = (np.asarray(self.retraction(point, s * vector)) for s in (1, -1))
+            bend = self.projection(point, ahead + behind - 2 * point)
+            return self.retraction(point, vector - 0.5 * bend)
+        return (self.exp if self.retraction_is_first_order else self.retraction)(point, vector)
+
     # Geodesics. No solver needs them.
 
     def exp(self, point: Point, vector: Array) -> Point:
@@ -125,7 +135,17 @@ class Manifold(ABC, Generic[Point]):
 
     def as_point(self, point: Any) -> Point:
         """A caller's `point` in this manifold's own form; `ValueError` if it is not on it."""
-        return cast(Point, finite_copy(point, self.tangent_shape, "point", self))
+        array = finite_copy(point, self.tangent_shape, "point", self)
+        if type(self).as_point is Manifold.as_point:
+            # With no test of its own, a manifold's points are those that a zero step leaves alone.
+            with np.errstate(all="ignore"):
+                landing = np.asarray(self.retraction(cast(Point, array), np.zeros_like(array)))
+            if not (miss := np.abs(landing - array).max()) <= TOLERANCE * np.abs(array).max():
+                raise ValueError(
+                    f"The point is not on {self!r}: retracting a zero step moves it by {miss:.3g}. "
+                    "Start from such a point as random_point returns."
+                )
+        return cast(Point, array)
 
     def as_tangent(self, vector: Any, what: str = "tangent vector") -> Array:
         """A caller's tangent vector as one array: the inverse of `unpack`."""

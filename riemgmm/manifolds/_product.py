@@ -1,7 +1,7 @@
 """Products of manifolds."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,7 +20,7 @@ class Product(Manifold[Points]):
     """
 
     def __init__(self, factors: Sequence[Manifold[Any]]) -> None:
-        self.factors = tuple(factors)
+        self.factors = tuple(factors) if isinstance(factors, Iterable) else ()
         if not self.factors or not all(isinstance(each, Manifold) for each in self.factors):
             raise ValueError(f"Product needs a list of one or more manifolds, not {factors!r}.")
         self.transport_is_isometric = all(f.transport_is_isometric for f in self.factors)
@@ -101,6 +101,10 @@ class Product(Manifold[Points]):
     def retraction(self, point: Points, vector: Array) -> Points:
         parts = zip(self.factors, point, self.split(vector), strict=True)
         return tuple([f.retraction(x, v) for f, x, v in parts])
+
+    def second_order_retraction(self, point: Points, vector: Array) -> Points:
+        parts = self._each(point, self.split(vector))
+        return tuple([f.second_order_retraction(x, v) for f, x, v in parts])
 
     def random_point(self, rng: Seed = None) -> Points:
         rng = np.random.default_rng(rng)

@@ -7,7 +7,7 @@ import numpy as np
 from riemgmm._arrays import Array, Seed
 from riemgmm.manifolds._manifold import Manifold, describe, dot_each
 from riemgmm.manifolds._sphere import Sphere, log_from_chords
-from riemgmm.manifolds._validation import TOLERANCE, Copies
+from riemgmm.manifolds._validation import TOLERANCE, Copies, takes_lists
 
 
 class Simplex(Manifold[Array]):
@@ -32,7 +32,7 @@ class Simplex(Manifold[Array]):
     @staticmethod
     def from_sphere(unit: Array) -> Array:
         """ψ(u) = u²."""
-        return unit * unit
+        return np.square(unit)
 
     @staticmethod
     def to_sphere(point: Array) -> Array:
@@ -100,10 +100,16 @@ class Simplex(Manifold[Array]):
         centred = gradient - _totals(point * gradient)
         return self.projection(point, 4 * point * hessian + 2 * vector * centred)
 
+    @takes_lists
+    def dist(self, point_a: Array, point_b: Array) -> float:
+        return super().dist(point_a, point_b)
+
+    @takes_lists
     def exp(self, point: Array, vector: Array) -> Array:
         velocity = self.tangent_to_sphere(point, vector)
         return self.from_sphere(self.sphere.exp(self.to_sphere(point), velocity))
 
+    @takes_lists
     def log(self, point_a: Array, point_b: Array) -> Array:
         unit = self.to_sphere(point_a)
         total = unit + self.to_sphere(point_b)
@@ -111,6 +117,7 @@ class Simplex(Manifold[Array]):
         difference = (point_b - point_a) / total
         return self.tangent_from_sphere(unit, log_from_chords(unit, difference, total))
 
+    @takes_lists
     def parallel_transport(self, point_a: Array, point_b: Array, vector: Array) -> Array:
         start, end = self.to_sphere(point_a), self.to_sphere(point_b)
         velocity = self.tangent_to_sphere(point_a, vector)

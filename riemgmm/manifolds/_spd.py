@@ -12,7 +12,7 @@ from riemgmm.manifolds._cone import (
     symmetric_dim,
 )
 from riemgmm.manifolds._manifold import describe
-from riemgmm.manifolds._validation import Copies, positive_size, stack_shape
+from riemgmm.manifolds._validation import Copies, positive_size, stack_shape, takes_lists
 
 
 class SPD(ConeManifold):
@@ -52,21 +52,25 @@ class SPD(ConeManifold):
         """XĠX + sym(VGX)."""
         return self._cone_hessian(point, gradient, hessian, vector)
 
+    @takes_lists
     def exp(self, point: Array, vector: Array) -> Array:
         """L expm(L⁻¹VL⁻ᵀ) Lᵀ."""
         frame = self._frame(point)
         values, vectors = np.linalg.eigh(congruence(frame.whitener, vector))
         return from_spectrum(frame.factor @ vectors, np.exp(values))
 
+    @takes_lists
     def log(self, point_a: Array, point_b: Array) -> Array:
         """L logm(L⁻¹YL⁻ᵀ) Lᵀ."""
         logs, vectors = self._log_spectrum(point_a, point_b)
         return from_spectrum(self._frame(point_a).factor @ vectors, logs)
 
+    @takes_lists
     def dist(self, point_a: Array, point_b: Array) -> float:
         """‖logm(L⁻¹YL⁻ᵀ)‖, in the Frobenius norm."""
         return float(np.linalg.norm(self._log_spectrum(point_a, point_b)[0]))
 
+    @takes_lists
     def parallel_transport(self, point_a: Array, point_b: Array, vector: Array) -> Array:
         """CVCᵀ with C = L (L⁻¹YL⁻ᵀ)^½ L⁻¹."""
         frame = self._frame(point_a)

@@ -8,7 +8,7 @@ from riemgmm._arrays import Array, Seed, cholesky, symmetrize
 from riemgmm.manifolds._cone import ConeManifold, cholesky_with_inverse, congruence, outer
 from riemgmm.manifolds._gaussians import Gaussian, Gaussians
 from riemgmm.manifolds._manifold import describe
-from riemgmm.manifolds._validation import TOLERANCE, Copies, check_choice
+from riemgmm.manifolds._validation import TOLERANCE, Copies, check_choice, takes_lists
 
 
 class SPDBottomRight(ConeManifold):
@@ -60,7 +60,8 @@ class SPDBottomRight(ConeManifold):
     @staticmethod
     def phi_differential(mean: Array, mean_velocity: Array, covariance_velocity: Array) -> Array:
         """Dφ[a, A] = [[A + aμᵀ + μaᵀ, a], [aᵀ, 0]], at a Gaussian of the given mean."""
-        cross = outer(mean_velocity, mean)
+        mean_velocity = np.asarray(mean_velocity)
+        cross = outer(mean_velocity, np.asarray(mean))
         return Gaussians.join(mean_velocity, covariance_velocity + (cross + cross.mT))
 
     def to_gaussian(self, point: Array) -> Gaussian:
@@ -131,17 +132,21 @@ class SPDBottomRight(ConeManifold):
         constrained[..., -1, -1] -= (gradient * outer(column, column)).sum((-2, -1))
         return self._cone_hessian(point, constrained, hessian, vector)
 
+    @takes_lists
     def exp(self, point: Array, vector: Array) -> Array:
         whitened = self.tangent_to_gaussian(point, vector)
         return self.from_gaussian(self.gaussians.exp(self.to_gaussian(point), whitened))
 
+    @takes_lists
     def log(self, point_a: Array, point_b: Array) -> Array:
         whitened = self.gaussians.log(self.to_gaussian(point_a), self.to_gaussian(point_b))
         return self.tangent_from_gaussian(point_a, whitened)
 
+    @takes_lists
     def dist(self, point_a: Array, point_b: Array) -> float:
         return self.gaussians.dist(self.to_gaussian(point_a), self.to_gaussian(point_b))
 
+    @takes_lists
     def parallel_transport(self, point_a: Array, point_b: Array, vector: Array) -> Array:
         """For d = 1 only, as on `Gaussians`."""
         ends = self.to_gaussian(point_a), self.to_gaussian(point_b)

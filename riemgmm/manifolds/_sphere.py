@@ -7,7 +7,7 @@ import numpy as np
 
 from riemgmm._arrays import Array, Seed
 from riemgmm.manifolds._manifold import DotProductManifold, describe
-from riemgmm.manifolds._validation import TOLERANCE, Copies, positive_size, stack_shape
+from riemgmm.manifolds._validation import TOLERANCE, Copies, positive_size, stack_shape, takes_lists
 
 
 class Sphere(DotProductManifold[Array]):
@@ -58,19 +58,23 @@ class Sphere(DotProductManifold[Array]):
         """P(ġ − (uᵀg)v)."""
         return self.projection(point, hessian - _dots(gradient, point) * vector)
 
+    @takes_lists
     def exp(self, point: Array, vector: Array) -> Array:
         """cos‖v‖·u + sin‖v‖·v/‖v‖."""
         angle = _lengths(vector)
         return _normalize(np.cos(angle) * point + np.sinc(angle / np.pi) * vector)
 
+    @takes_lists
     def log(self, point_a: Array, point_b: Array) -> Array:
         """θ·Py/‖Py‖, where θ is the angle from u to y. Antipodes have no log."""
         return log_from_chords(point_a, point_b - point_a, _midpoint_ray(point_a, point_b))
 
+    @takes_lists
     def dist(self, point_a: Array, point_b: Array) -> float:
         """θ = 2 arctan(‖y − u‖/‖y + u‖), which keeps its digits near both 0 and π."""
         return float(np.linalg.norm(_angles(point_b - point_a, point_b + point_a)))
 
+    @takes_lists
     def parallel_transport(self, point_a: Array, point_b: Array, vector: Array) -> Array:
         """v − 2(sᵀv)s/‖s‖², the reflection along s = u + y."""
         mirror = _normalize(_midpoint_ray(point_a, point_b))

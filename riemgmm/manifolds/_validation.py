@@ -1,14 +1,17 @@
-"""Checks of what a caller hands to a manifold."""
+"""Checks of what a caller hands to a manifold or a solver."""
 
-from collections.abc import Collection
+import operator
+from collections.abc import Callable, Collection
+from functools import wraps
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from riemgmm._arrays import Array
 
 Copies: TypeAlias = int | tuple[int, ...] | None
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 # A point this near the manifold is put on it: single precision is near enough.
 TOLERANCE = 1e-6
@@ -19,6 +22,17 @@ def positive_size(name: str, size: int) -> int:
     if not isinstance(size, int | Integral) or size < 1:
         raise ValueError(f"{name} must be a positive integer, not {size!r}.")
     return int(size)
+
+
+def as_count(value: Any, name: str, least: int = 1) -> int:
+    """`value` as an integer of at least `least`; whole floats such as 1e4 pass."""
+    try:
+        count = int(value) if isinstance(value, float) and value.is_integer() else value
+        if operator.index(count) >= least:
+            return int(count)
+    except TypeError:
+        pass
+    raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
 
 
 def stack_shape(k: Copies) -> tuple[int, ...]:
@@ -63,3 +77,14 @@ def parts_of(value: Any, count: int, what: str, owner: object) -> tuple[Any, ...
             f"The {what} has {len(parts)} part(s), but {owner!r} needs a sequence of {count}."
         )
     return parts
+
+
+def takes_lists(method: Method) -> Method:
+    """Let a method of arrays take lists and any real type."""
+
+    @wraps(method)
+    def converting(self: object, *values: Any, **named: Any) -> Any:
+        arrays = {name: np.asarray(value, dtype=float) for name, value in named.items()}
+        return method(self, *[np.asarray(value, dtype=float) for value in values], **arrays)
+
+    return cast(Method, converting)

@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from riemgmm.manifolds import SPD, Euclidean, Gaussians, Product, Simplex, SPDBottomRight, Sphere
+from riemgmm.manifolds import (
+    SPD,
+    Euclidean,
+    Gaussian,
+    Gaussians,
+    Product,
+    Simplex,
+    SPDBottomRight,
+    Sphere,
+)
 
 
 @pytest.mark.parametrize(
@@ -44,6 +53,11 @@ def test_a_point_off_the_manifold_is_refused(space, point, message):
         (lambda: Gaussians(2, k=0), "k must be a positive integer"),
         (lambda: Euclidean(-1), "positive integer"),
         (lambda: Product([]), "one or more manifolds"),
+        (lambda: Product(Sphere(3)), "list of one or more manifolds"),
+        (lambda: Gaussian.from_covariance(0, 1), "even for d = 1"),
+        (lambda: Gaussian.from_covariance([0, 0], np.eye(3)), r"\(2,\) and the covariance \(3, 3"),
+        (lambda: Gaussian.from_covariance([0], [[np.nan]]), "NaN or infinity"),
+        (lambda: Gaussian.from_covariance([0, 0], [[1, 5], [0, 1]]), "not symmetric"),
         (lambda: Product([Sphere]), "one or more manifolds"),
         (lambda: SPDBottomRight(2, retraction="exact"), "'second-order', 'paper'"),
     ],
@@ -71,3 +85,22 @@ def test_a_stack_acts_as_its_copies_do():
     v = stack.random_tangent_vector(x, 1)
     assert_allclose(stack.retraction(x, v), list(map(single.retraction, x, v)))
     assert sum(map(single.inner_product, x, v, v)) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "space", [Euclidean(2), Sphere(3), Simplex(3), SPD(2), SPDBottomRight(1)], ids=repr
+)
+def test_geodesics_take_lists(space):
+    x, y = space.random_point(0), space.random_point(1)
+    v = space.log(x, y)
+    assert_allclose(space.log(x.tolist(), point_b=y.tolist()), v)
+    assert_allclose(space.exp(x.tolist(), v.tolist()), y)
+    assert space.dist(x.tolist(), y.tolist()) == space.dist(x, y)
+    carried = space.parallel_transport(x.tolist(), y.tolist(), v.tolist())
+    assert_allclose(carried, space.parallel_transport(x, y, v))
+
+
+def test_lists_of_integers_are_added_and_not_joined():
+    assert_allclose(Euclidean(2).retraction([1, 0], [0, 1]), [1, 1])
+    assert_allclose(Simplex.from_sphere([0, 1]), [0, 1])
+    assert_allclose(SPDBottomRight.phi_differential([2], [1], [[3]]), [[7, 1], [1, 0]])
