@@ -9,7 +9,7 @@ import numpy as np
 from riemgmm._arrays import Array, Seed
 from riemgmm.manifolds._manifold import Manifold, Point
 from riemgmm.optimize._check_report import CheckReport, relative, taylor_report
-from riemgmm.optimize._objective import Evaluation, Objective
+from riemgmm.optimize._objective import Evaluation, Objective, check_objective
 
 
 def check_gradient(
@@ -19,6 +19,7 @@ def check_gradient(
 
     The `point` and the tangent `direction` v are drawn from `rng` unless they are given.
     """
+    check_objective(problem)
     manifold = problem.manifold
     here, vector = _site(problem, point, direction, np.random.default_rng(rng))
     slope = manifold.inner_product(here.point, here.gradient, vector)
@@ -33,9 +34,10 @@ def check_hessian(
 ) -> CheckReport:
     """Test that f(R(tv)) − f − t⟨grad, v⟩ − ½t²⟨Hess v, v⟩ has slope 3.
 
-    The Hessian must also be tangent, linear and symmetric. R has to be second order, so it is `exp`
-    on a manifold whose `retraction_is_first_order`. The arguments are those of `check_gradient`.
+    The Hessian must also be tangent, linear and symmetric. R is the manifold's
+    `second_order_retraction`. The arguments are those of `check_gradient`.
     """
+    check_objective(problem)
     if not problem.has_hessian:
         raise ValueError("No Hessian to check: give euclidean_hessian or riemannian_hessian.")
     manifold, rng = problem.manifold, np.random.default_rng(rng)
@@ -49,9 +51,8 @@ def check_hessian(
         "linearity": relative(norm(x, here.hessian(2 * v - 3 * w) - (2 * Hv - 3 * Hw)), size),
         "symmetry": relative(inner(x, Hv, w) - inner(x, v, Hw), size),
     }
-    curve = manifold.exp if manifold.retraction_is_first_order else manifold.retraction
     terms = [inner(x, here.gradient, v), 0.5 * inner(x, Hv, v)]
-    return _report("Hessian", problem, here, v, curve, terms, residuals)
+    return _report("Hessian", problem, here, v, problem.hessian_curve, terms, residuals)
 
 
 def _site(

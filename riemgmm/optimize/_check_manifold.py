@@ -19,6 +19,8 @@ def check_manifold(manifold: Manifold[Point], point: Any = None, *, rng: Seed = 
     The slope is that of ‖R(tv) − x − tv‖, which is 2 if R(0) = x and its differential is the
     identity. `exp` and `log` are tested if the manifold has them.
     """
+    if not isinstance(manifold, Manifold):
+        raise TypeError(f"manifold must be an instance such as Sphere(3), not {manifold!r}.")
     rng = np.random.default_rng(rng)
     point = manifold.random_point(rng) if point is None else manifold.as_point(point)
     with np.errstate(all="ignore"):

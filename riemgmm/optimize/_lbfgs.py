@@ -7,9 +7,12 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm.manifolds._manifold import Manifold, Point
+from riemgmm.manifolds._validation import as_count
 from riemgmm.optimize._line_search import Armijo, LineSearch, check_line_search
 from riemgmm.optimize._objective import Evaluation
 from riemgmm.optimize._solver import Evaluator, Solver, Steps, StopReason, check_range
+
+SUFFICIENT_DECREASE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -17,29 +20,48 @@ class LBFGS(Solver):
     """L-BFGS, with the preconditioner as its initial inverse Hessian.
 
     It keeps the last `memory` pairs of steps and gradient changes, or as many as fit `max_bytes`.
+    Two options suit a preconditioner whose unit step is safe but short, as EM's is. It is never
+    scaled by less than `min_scale`. And with `correct`, a step that overshoots a curved valley is
+    followed by one preconditioned gradient step, back to the floor, before the line search begins.
     """
 
     memory: int = 20
     line_search: LineSearch = field(default_factory=Armijo)
     max_bytes: int = 2**27
+    min_scale: float = 0.0
+    correct: bool = False
 
     def __post_init__(self) -> None:
         check_line_search(self.line_search)
-        check_range("memory", self.memory, 0)
+        as_count(self.memory, "memory")
         check_range("max_bytes", self.max_bytes, 0)
 
     def steps(self, evaluator: Evaluator[Point], start: Evaluation[Point]) -> Steps[Point]:
         manifold, here, guess = evaluator.manifold, start, 0.0
         # A pair is two vectors, and the buffer has room for half as many pairs again.
-        capacity = max(1, min(self.memory, self.max_bytes // (3 * start.gradient.nbytes)))
-        pairs = CurvaturePairs(manifold, capacity)
+        capacity = int(max(1, min(self.memory, self.max_bytes // (3 * start.gradient.nbytes))))
+        pairs = CurvaturePairs(manifold, capacity, self.min_scale)
         while True:
             direction = pairs.inverse_hessian(here, -here.gradient)
             slope = manifold.inner_product(here.point, here.gradient, direction)
             found = None
             if slope < 0:
                 guess = guess or evaluator.first_step(here, slope)
-                found = self.line_search.search(evaluator, here, direction, slope, guess)
+                if self.correct and -guess * slope > evaluator.noise(here):
+                    guess = min(guess, here.longest_step(direction))
+                    trial = evaluator.step(here, guess * direction)
+                    enough = here.cost + SUFFICIENT_DECREASE * guess * slope
+                    if trial and trial.cost <= enough:
+                        found = trial, guess
+                    elif trial and (floor := _corrected(evaluator, trial, enough)):
+                        yield floor[0]
+                        pairs.update(here, trial, guess * direction)
+                        pairs.update(trial, *floor)
+                        here, guess = floor[0], 1.0
+                        continue
+                    else:
+                        guess /= 3
+                found = found or self.line_search.search(evaluator, here, direction, slope, guess)
             if found is None:
                 if not pairs.count:
                     return StopReason.STALLED
@@ -53,6 +75,16 @@ class LBFGS(Solver):
             here = there
 
 
+def _corrected(
+    evaluator: Evaluator[Point], trial: Evaluation[Point], enough: float
+) -> tuple[Evaluation[Point], Array] | None:
+    """The end of a preconditioned step from `trial`, and that step, if low `enough`."""
+    step = -trial.precondition(trial.gradient)
+    step *= min(1.0, trial.longest_step(step))
+    end = evaluator.step(trial, step)
+    return (end, step) if end and end.cost <= enough else None
+
+
 class CurvaturePairs(Generic[Point]):
     """Steps S and gradient changes Y, stacked so that the two-loop recursion is six products.
 
@@ -62,7 +94,8 @@ class CurvaturePairs(Generic[Point]):
     The pairs are a window that slides along a buffer, so dropping the oldest seldom moves any.
     """
 
-    def __init__(self, manifold: Manifold[Point], capacity: int) -> None:
+    def __init__(self, manifold: Manifold[Point], capacity: int, min_scale: float = 0.0) -> None:
+        self.min_scale = min_scale
         self.manifold = manifold
         self.capacity = capacity
         self.count = 0
@@ -106,7 +139,7 @@ class CurvaturePairs(Generic[Point]):
         size = manifold.inner_product(there.point, change, there.precondition(change))
         if not (curvature > 0 and size > 0):
             return False
-        self.scale = curvature / size
+        self.scale = max(curvature / size, self.min_scale)
         inverse = self._inverse
         inverse[first:new, new] = inverse[first:new, first:new] @ column[:-1] / -curvature
         inverse[new, new], self._diagonal[new] = 1 / curvature, curvature

@@ -7,6 +7,7 @@ from typing import Generic, TypeAlias
 
 from riemgmm._arrays import Array
 from riemgmm.manifolds._manifold import Point
+from riemgmm.manifolds._validation import as_count
 from riemgmm.optimize._objective import Evaluation
 from riemgmm.optimize._solver import Evaluator, check_range
 
@@ -55,7 +56,7 @@ class Armijo(LineSearch):
 
     def __post_init__(self) -> None:
         check_range("sufficient_decrease", self.sufficient_decrease, 0, 1)
-        check_range("max_trials", self.max_trials, 0)
+        as_count(self.max_trials, "max_trials")
         if self.contraction is not None:
             check_range("contraction", self.contraction, 0, 1)
 
@@ -71,7 +72,7 @@ class Armijo(LineSearch):
         shortest = self.min_length and self.min_length / evaluator.manifold.norm(
             here.point, direction
         )
-        for trials in range(1, self.max_trials + 1):
+        for trials in range(1, int(self.max_trials) + 1):
             if step < shortest:
                 break
             if -step * slope <= noise:
@@ -161,7 +162,7 @@ class StrongWolfe(LineSearch):
     def __post_init__(self) -> None:
         check_range("sufficient_decrease", self.sufficient_decrease, 0, 1)
         check_range("curvature", self.curvature, self.sufficient_decrease, 1)
-        check_range("max_trials", self.max_trials, 0)
+        as_count(self.max_trials, "max_trials")
 
     def search(
         self,
@@ -184,7 +185,7 @@ class StrongWolfe(LineSearch):
         low: _Probe[Point] = _Probe(0.0, 0.0, slope)
         high: _Probe[Point] | None = None
         probe = self._aim(ray, min(step, longest), longest)
-        for remaining in reversed(range(self.max_trials)):
+        for remaining in reversed(range(int(self.max_trials))):
             ceiling = min(self.sufficient_decrease * probe.step * slope, low.change)
             # A secant through clean slopes hits at once, so noisy ones get a laxer target.
             curvature = self.curvature if ray.blind_trials < 2 else max(self.curvature, 0.9)

@@ -11,7 +11,7 @@ import numpy as np
 from riemgmm.manifolds._manifold import Point
 from riemgmm.optimize._gain import remaining_gain
 from riemgmm.optimize._lbfgs import LBFGS
-from riemgmm.optimize._objective import Evaluation, Objective
+from riemgmm.optimize._objective import Evaluation, Objective, check_objective
 from riemgmm.optimize._progress import Progress
 from riemgmm.optimize._solver import Evaluator, Solver, StopReason, raise_unless_undefined
 
@@ -75,6 +75,7 @@ def minimize(
     estimated to be within `gain_tolerance` of its limit. It stops after `max_iterations` accepted
     steps or `max_time` seconds, or when `callback` returns True.
     """
+    check_objective(problem)
     if not (solver is None or isinstance(solver, Solver)):
         raise TypeError(f"solver must be an instance such as LBFGS(), not {solver!r}.")
     limits = _Limits(gradient_tolerance, gain_tolerance, max_iterations, max_time)
@@ -104,8 +105,8 @@ class _Loop(Generic[Point]):
         callback: Callable[[State[Point]], bool | None] | None,
     ) -> None:
         for name, limit in zip(limits._fields, limits, strict=True):
-            if not limit >= 0:
-                raise ValueError(f"{name} must be zero or more, not {limit!r}.")
+            if not (isinstance(limit, int | float | np.number) and limit >= 0):
+                raise ValueError(f"{name} must be a number, zero or more, not {limit!r}.")
         self.evaluator, self.limits = evaluator, limits
         # The callback runs under the caller's floating-point settings, not the loop's.
         self.callback = np.errstate(**np.geterr())(callback) if callback else None
@@ -146,6 +147,7 @@ class _Loop(Generic[Point]):
         if not math.isfinite(norm := self.evaluator.gradient_norm(here)):
             raise ValueError(f"The gradient's norm is {norm} at the start. {remedy}")
         self.evaluator.cost_scale = min(1.0, max(abs(cost), norm))
+        self.evaluator.noise_share = max(self.evaluator.noise_share, 10 * here.rounding)
         return here
 
     def _record(self, here: Evaluation[Point], cost: float) -> StopReason | None:

@@ -13,6 +13,8 @@ class Evaluation(ABC, Generic[Point]):
 
     point: Point
     cost: float
+    # The relative rounding error of `cost`, if it was computed in less than double precision.
+    rounding: float = 0.0
 
     @property
     @abstractmethod
@@ -27,7 +29,7 @@ class Evaluation(ABC, Generic[Point]):
         """The Riemannian Hessian applied to `vector`, where `Objective.has_hessian`."""
         raise NotImplementedError
 
-    def arrive(self, origin: Self, step: Array) -> None:  # noqa: B027
+    def arrive(self, origin: Self, step: Array) -> None:
         """Told of the step that led here, so that a blurred cost can be refined from slopes."""
 
     def longest_step(self, direction: Array) -> float:
@@ -45,3 +47,15 @@ class Objective(ABC, Generic[Point]):
     @abstractmethod
     def evaluate(self, point: Point) -> Evaluation[Point]:
         """The cost at `point`, with its derivatives on demand."""
+
+    def hessian_curve(self, point: Point, vector: Array) -> Point:
+        """The curve along which the Hessian is the cost's second derivative."""
+        return self.manifold.second_order_retraction(point, vector)
+
+
+def check_objective(problem: object) -> None:
+    """Raise unless a caller's `problem` is an `Objective`."""
+    if not isinstance(problem, Objective):
+        raise TypeError(
+            f"problem must be such as Problem(manifold, cost, gradient), not {problem!r}."
+        )

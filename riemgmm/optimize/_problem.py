@@ -40,9 +40,13 @@ class Problem(Objective[Point]):
     ) -> None:
         if not isinstance(manifold, Manifold):
             raise TypeError(f"Problem takes a manifold first, such as Sphere(3), not {manifold!r}.")
+        gradients = euclidean_gradient, riemannian_gradient, cost_and_gradient
+        for given in (cost, *gradients, euclidean_hessian, riemannian_hessian, preconditioner):
+            if not (given is None or callable(given)):
+                raise TypeError(f"Problem takes functions of the point, not {given!r:.60}.")
         if not (cost or cost_and_gradient):
             raise ValueError("Problem has no cost: pass cost or cost_and_gradient.")
-        if [euclidean_gradient, riemannian_gradient, cost_and_gradient].count(None) == 3:
+        if gradients.count(None) == 3:
             raise ValueError(
                 "Problem has no gradient: pass euclidean_gradient, riemannian_gradient or "
                 "cost_and_gradient."
@@ -81,14 +85,14 @@ class _LazyEvaluation(Evaluation[Point]):
             both = problem.cost_and_gradient(point)
             if not isinstance(both, tuple | list) or len(both) != 2:
                 raise ValueError("cost_and_gradient must return a pair: (cost, gradient).")
-            self._cost = _as_number(both[0])
+            self._cost = self._as_number(both[0])
             self._partials = problem.manifold.as_ambient(both[1])
 
     @property
     def cost(self) -> float:  # type: ignore[override]
         if self._cost is None:
             assert self._problem.cost
-            self._cost = _as_number(self._problem.cost(self.point))
+            self._cost = self._as_number(self._problem.cost(self.point))
         return self._cost
 
     def _euclidean_gradient(self) -> Any:
@@ -131,14 +135,15 @@ class _LazyEvaluation(Evaluation[Point]):
         gradient = self._euclidean_gradient()
         return manifold.euclidean_to_riemannian_hessian(point, gradient, change, vector)
 
-
-def _as_number(cost: Any) -> float:
-    if isinstance(cost, float):
-        return float(cost)
-    array = np.asarray(cost)
-    if array.size != 1 or array.dtype.kind not in "iuf":
-        raise ValueError(
-            f"The cost must be one real number, but it has shape {array.shape} and type "
-            f"{array.dtype}. Return a scalar, such as a sum."
-        )
-    return float(array.item())
+    def _as_number(self, cost: Any) -> float:
+        if isinstance(cost, float):
+            return float(cost)
+        array = np.asarray(cost)
+        if array.size != 1 or array.dtype.kind not in "iuf":
+            raise ValueError(
+                f"The cost must be one real number, but it has shape {array.shape} and type "
+                f"{array.dtype}. Return a scalar, such as a sum."
+            )
+        if array.dtype.kind == "f":
+            self.rounding = float(np.finfo(array.dtype).eps)
+        return float(array.item())

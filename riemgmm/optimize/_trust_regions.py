@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from riemgmm._arrays import Array
 from riemgmm.manifolds._manifold import Manifold, Point
+from riemgmm.manifolds._validation import as_count
 from riemgmm.optimize._line_search import Armijo
 from riemgmm.optimize._objective import Evaluation
 from riemgmm.optimize._solver import (
@@ -42,15 +43,18 @@ class TrustRegions(Solver):
 
     def __post_init__(self) -> None:
         check_range("forcing", self.forcing, 0, 1)
-        for name in ("initial_radius", "max_radius", "max_inner"):
-            if (value := getattr(self, name)) not in (None, math.inf):
-                check_range(name, value, 0)
+        if self.initial_radius is not None:
+            check_range("initial_radius", self.initial_radius, 0)
+        if self.max_radius != math.inf:
+            check_range("max_radius", self.max_radius, 0)
+        if self.max_inner is not None:
+            as_count(self.max_inner, "max_inner")
 
     def steps(self, evaluator: Evaluator[Point], start: Evaluation[Point]) -> Steps[Point]:
         manifold, here = evaluator.manifold, start
         first_norm = evaluator.gradient_norm(start)
         radius = self.initial_radius or _first_radius(evaluator, start)
-        max_inner = self.max_inner or 2 * manifold.dim
+        max_inner = int(self.max_inner or 2 * manifold.dim)
         # The length over which the model last failed; a finite difference must be well within it.
         detail = math.inf
         while True:

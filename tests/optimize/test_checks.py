@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from riemgmm.manifolds import SPD, Euclidean, Manifold, Sphere
-from riemgmm.optimize import Problem, check_gradient, check_hessian, check_manifold
+from riemgmm.manifolds import SPD, Euclidean, Manifold, Product, Sphere
+from riemgmm.optimize import Problem, check_gradient, check_hessian, check_manifold, minimize
 
 SPHERE, A = Sphere(4), SPD(4).random_point(1)
 SKEW = np.triu(A) - np.tril(A)
@@ -149,3 +149,40 @@ def test_a_flawed_manifold_fails(flaw, failure):
     report = check_manifold(type("Flawed", (Ball,), flaw)())
     assert not report.passed
     assert failure in str(report)
+
+
+class Crooked(Ball):
+    """Its retraction is first order, like QR's on the Stiefel manifold, and it has no `exp`."""
+
+    def retraction(self, point, vector):
+        return super().retraction(point, vector + vector @ vector * np.array([1, 0, 0]))
+
+
+@pytest.mark.parametrize(("factor", "passed"), [(2, True), (2.02, False)])
+def test_a_hessian_is_checked_despite_a_first_order_retraction(factor, passed):
+    B = A[:3, :3]
+    alone = Problem(
+        Crooked(),
+        lambda x: x @ B @ x,
+        lambda x: 2 * B @ x,
+        euclidean_hessian=lambda x, v: factor * B @ v,
+    )
+    paired = Problem(
+        Product([Crooked(), Sphere(3)]),
+        lambda x: 2 * x[0] @ B @ x[1],
+        lambda x: (2 * B @ x[1], 2 * B @ x[0]),
+        euclidean_hessian=lambda x, v: (factor * B @ v[1], factor * B @ v[0]),
+    )
+    assert [check_hessian(alone).passed, check_hessian(paired).passed] == [passed] * 2
+
+
+@pytest.mark.parametrize("start", [[0, 0, 0], [0.1, 0.1, 0.1]])
+def test_a_start_off_a_users_manifold_is_refused(start):
+    with pytest.raises(ValueError, match=r"not on Ball\(dim=2\)"):
+        minimize(Problem(Ball(), np.sum, np.ones_like), start)
+
+
+@pytest.mark.parametrize("check", [check_manifold, check_gradient, check_hessian])
+def test_a_check_names_what_it_takes(check):
+    with pytest.raises(TypeError, match="such as"):
+        check(Sphere)

@@ -140,3 +140,16 @@ def test_a_run_at_its_noise_floor_stops_promptly(solver, condition):
     assert run.reason is StopReason.ROUNDING
     assert run.evaluations - arrival.evaluations < 36
     assert_allclose(run.point, target, atol=floor)
+
+
+def test_a_single_precision_cost_is_followed_to_its_gradients_rounding(solver):
+    A = np.cov(np.random.default_rng(0).standard_normal((20, 50))).astype(np.float32)
+
+    def both(x):
+        x = x.astype(np.float32)
+        return x @ A @ x, 2 * A @ x
+
+    problem = Problem(Sphere(20), cost_and_gradient=both)
+    run = minimize(problem, Sphere(20).random_point(0), solver=solver, gradient_tolerance=1e-12)
+    assert run.reason is StopReason.ROUNDING
+    assert run.gradient_norm < 1e-5

@@ -137,7 +137,12 @@ def test_a_bad_function_is_named(problem, message):
         (lambda: ConjugateGradient(beta="FR"), "'fletcher-reeves'"),
         (lambda: GradientDescent(initial_step=0), "initial_step"),
         (lambda: GradientDescent(line_search="wolfe"), r"such as StrongWolfe\(\)"),
+        (lambda: minimize(VALLEY, START, max_time=None), "max_time must be a number"),
+        (lambda: minimize(rosen, START), "such as Problem"),
+        (lambda: Problem(PLANE, rosen, np.ones(2)), "functions of the point"),
         (lambda: LBFGS(memory=0), "memory"),
+        (lambda: LBFGS(memory=2.5), "whole number"),
+        (lambda: TrustRegions(max_radius=None), "max_radius"),
         (lambda: TrustRegions(initial_radius=-1), "initial_radius"),
         (lambda: Armijo(contraction=1), "between 0 and 1"),
         (lambda: StrongWolfe(0.5, 0.1), "curvature"),
@@ -146,3 +151,16 @@ def test_a_bad_function_is_named(problem, message):
 def test_a_bad_setting_is_named(build, message):
     with pytest.raises((ValueError, TypeError), match=message):
         build()
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        LBFGS(memory=5.0, max_bytes=1e2),
+        LBFGS(line_search=Armijo(max_trials=1e2)),
+        ConjugateGradient(line_search=StrongWolfe(curvature=0.1, max_trials=1e2)),
+        TrustRegions(max_inner=1e2),
+    ],
+)
+def test_a_count_may_be_a_whole_float(method):
+    assert minimize(VALLEY, START, solver=method).converged
