@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from riemgmm._arrays import Array, Seed
-from riemgmm.bundle._inputs import as_count, as_deviations, as_reals, as_start
+from riemgmm.bundle._inputs import as_deviations, as_reals, as_start
 from riemgmm.bundle._model_search import ModelSearch
 from riemgmm.bundle._rank_search import default_population
 from riemgmm.bundle._search import ROUNDING, Outcome, SearchGaussian
 from riemgmm.bundle._strategy import Strategy
-from riemgmm.manifolds._validation import check_choice
+from riemgmm.manifolds._validation import as_count, check_choice
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
@@ -179,7 +179,8 @@ class AskTell:
     def _descent(self, use_model: bool, batch_size: int) -> Strategy:
         tolerance = self._xtol * np.minimum(self._sigma0, 1)
         gaussian = SearchGaussian(self._x0, np.diag(self._sigma0), tolerance, self._rng)
-        return Strategy(gaussian, use_model, batch_size)
+        # With a target, only reaching it is a success, and a restart is the better second try.
+        return Strategy(gaussian, use_model, batch_size, confirm=self._target is None)
 
 
 def _check_settings(x0: Array, sigma0: Array, target: float | None, xtol: float) -> None:

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from riemgmm._arrays import Array
-from riemgmm.bundle._search import ROUNDING, Outcome, SearchGaussian
+from riemgmm.bundle._search import Outcome, SearchGaussian
+from riemgmm.bundle._stopping import Progress
 
 
 def default_population(d: int) -> int:
@@ -102,40 +103,6 @@ class RankSearch:
         scores = (directions @ root.T) * (directions @ inverse) - 1
         changes: Array = self.diagonal_boost * (rates @ scores) / information
         return changes
-
-
-class Progress:
-    """Decides from each round's values whether a search has anything left to gain."""
-
-    def __init__(self, patience: int) -> None:
-        self.patience = patience
-        self._best, self._ties = math.inf, 0
-        self._rounds: list[tuple[float, float]] = []
-
-    @property
-    def rounds(self) -> int:
-        """The number of rounds recorded."""
-        return len(self._rounds)
-
-    def record(self, values: Array) -> Outcome | None:
-        """The reason to stop after these `values`, if there is one."""
-        ordered = np.sort(values)
-        best, slack = float(ordered[0]), ROUNDING * abs(ordered[0])
-        if best + slack < self._best:
-            self._best, self._ties = best, 0
-        elif best <= self._best + slack:
-            self._ties += 1
-        if self._ties >= self.patience:
-            return Outcome.VALUE
-        self._rounds.append((best, float(ordered[len(values) // 2])))
-        window = max(30 + self.patience, len(self._rounds) // 8)
-        if len(self._rounds) % 10 or len(self._rounds) < 3 * window:
-            return None
-        recent = np.median(self._rounds[-window:], axis=0)
-        if np.any(recent < np.median(self._rounds[-3 * window : -2 * window], axis=0)):
-            return None
-        only_rounding = recent[1] - self._best <= 1e3 * ROUNDING * abs(self._best)
-        return Outcome.VALUE if only_rounding else Outcome.STAGNANT
 
 
 def _by_rank(weights: Array, values: Array) -> Array:

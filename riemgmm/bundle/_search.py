@@ -79,3 +79,8 @@ class SearchGaussian:
     def is_negligible(self, lengths: Array) -> bool:
         """Whether a move of these `lengths` (d,) is within tolerance, or lost to rounding."""
         return bool(np.all(np.abs(lengths) <= self.tolerance + ROUNDING * np.abs(self.mean)))
+
+    def is_thinner_than_rounding(self) -> bool:
+        """Whether the spread along some direction is lost in the rounding error of the mean."""
+        grain = ROUNDING * np.maximum(np.abs(self.mean), self.deviations)
+        return bool(np.linalg.svdvals(self.factor / grain[:, None])[-1] <= 1)

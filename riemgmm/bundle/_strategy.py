@@ -9,14 +9,20 @@ from riemgmm.bundle._archive import Archive
 from riemgmm.bundle._model_search import GOOD_FIT, ModelSearch
 from riemgmm.bundle._rank_search import RankSearch, default_population
 from riemgmm.bundle._search import Outcome, SearchGaussian
+from riemgmm.bundle._stopping import Confirmation
 
 MAX_GROWTH = 1e40
 
 
 class Strategy:
-    """One descent from a starting Gaussian. Its first round is the mean and d + 1 samples."""
+    """One descent from a starting Gaussian. Its first round is the mean and d + 1 samples.
 
-    def __init__(self, gaussian: SearchGaussian, use_model: bool, batch_size: int) -> None:
+    With `confirm`, a minimum that ranks find must pass a `Confirmation`.
+    """
+
+    def __init__(
+        self, gaussian: SearchGaussian, use_model: bool, batch_size: int, confirm: bool
+    ) -> None:
         d = len(gaussian.mean)
         self.gaussian, self.batch_size = gaussian, batch_size
         self.archive = Archive(d) if use_model else None
@@ -25,6 +31,7 @@ class Strategy:
         self._limit = min(1e150, MAX_GROWTH * max(1.0, float(gaussian.deviations.max())))
         self._best_point, self._best_value = gaussian.mean, math.inf
         self._failures, self._wait = 0, 0
+        self._confirmation = Confirmation(gaussian) if confirm else None
 
     def propose(self) -> Array:
         """The next points to evaluate, (n, d)."""
@@ -50,6 +57,10 @@ class Strategy:
         if isinstance(self.search, ModelSearch) and self.search.has_failed:
             self.search.retreat()
             self.search = None
+        elif self.outcome and self._confirmation and isinstance(self.search, RankSearch):
+            self.outcome = self._confirmation.review(self.outcome, values)
+            if self.outcome is None:
+                self.gaussian.mean, self.search = self._best_point, None
         if self.search is None:
             self._use_ranks()
         if not np.abs(self.gaussian.factor).max() < self._limit:

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import OptimizeResult
 
-from benchmarks.bundle_functions import TUNED, ellipsoid, one_norm, rosenbrock, sphere
+from benchmarks.bundle_functions import HELD_OUT, TUNED, ellipsoid, one_norm, rosenbrock, sphere
 from riemgmm.bundle import AskTell, Outcome, minimize
 from riemgmm.bundle._quadratic import Quadratic, fit_quadratic
 
@@ -67,6 +67,19 @@ def test_a_quadratic_ends_soon_after_it_is_solved(d):
     assert result.success
     assert_allclose(result.x, 1, atol=1e-6)
     assert result.nfev < 2 * (d + 3) ** 2
+
+
+@pytest.mark.parametrize(("d", "seed"), [(5, 3), (5, 5), (10, 1), (10, 3), (10, 8)])
+def test_success_on_a_sharp_ridge_is_at_its_minimum(d, seed):
+    result = minimize(*HELD_OUT["sharp ridge"].instance(d, seed), 1, rng=seed)
+    assert result.success, result.message
+    assert result.fun < 1e-10
+
+
+def test_a_circle_of_minimisers_is_confirmed_by_its_value():
+    result = minimize(lambda x: abs(np.linalg.norm(x) - 1), START, 1, rng=0)
+    assert result.success, result.message
+    assert result.fun < 1e-9
 
 
 def test_a_huge_offset_is_resolved_to_its_rounding():
