@@ -41,8 +41,11 @@ def polynomial(vector: Array, z: Array) -> Array:
 
 def as_random_variable(p: Gaussian, vector: Array, x: Any) -> Array:
     """The values (N,) at rows x (N, d) of the centred polynomial that the tangent stands for."""
-    centred = np.atleast_2d(as_reals(x, "x")) - p.mean
-    return polynomial(vector, centred @ invert_lower(p.cholesky).T)
+    rows, d = as_reals(x, "x"), len(p.mean)
+    rows = rows.reshape(-1, 1) if d == 1 and rows.ndim < 2 else np.atleast_2d(rows)
+    if rows.shape[-1] != d:
+        raise ValueError(f"x has shape {rows.shape}; pass rows (N, {d})")
+    return polynomial(vector, (rows - p.mean) @ invert_lower(p.cholesky).T)
 
 
 def score(p: Gaussian, mean_velocity: Any, covariance_velocity: Any) -> Array:

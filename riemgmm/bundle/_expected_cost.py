@@ -7,7 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from riemgmm._arrays import Array, Seed, identity, symmetrize
-from riemgmm.bundle._connections import Connection, mixture_share, polynomial, projected_product
+from riemgmm.bundle._connections import (
+    Connection,
+    geodesic,
+    mixture_share,
+    polynomial,
+    projected_product,
+)
 from riemgmm.bundle._family import ExponentialFamily
 from riemgmm.bundle._regression import Nodes
 from riemgmm.bundle._rules import Rule, default_rule
@@ -59,7 +65,8 @@ class ExpectedCost(Objective[Gaussian]):
         if not 0 <= temperature < math.inf:
             raise ValueError(f"temperature must be finite and at least 0, not {temperature}")
         self.manifold, self.temperature = family, temperature
-        self.mixture_share = mixture_share(hessian or DUAL[family.curve], "hessian")
+        self._hessian = hessian or DUAL[family.curve]
+        self.mixture_share = mixture_share(self._hessian, "hessian")
         self.function_evaluations = 0
         self._vectorized = vectorized or isinstance(F, SumOfTerms)
         self._latest: tuple[bytes, Expectation] | None = None
@@ -81,6 +88,13 @@ class ExpectedCost(Objective[Gaussian]):
             samples = [self._sample(term, point) for term in self._terms]
             self._latest = key, Expectation(self, point, samples)
         return self._latest[1]
+
+    def hessian_curve(self, point: Gaussian, vector: Array) -> Gaussian:
+        """The geodesic that is dual to the Hessian. A subfamily has that of "m" only."""
+        family = self.manifold
+        if not (family.is_full or self._hessian == "m"):
+            raise NotImplementedError("a subfamily has only the e-geodesic; check hessian='m'")
+        return geodesic(point, vector, DUAL[self._hessian])
 
     def _sample(self, term: _Term, point: Gaussian) -> "_Sample":
         mean, factor, frames = point.mean[None], point.cholesky[None], None

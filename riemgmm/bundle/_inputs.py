@@ -1,6 +1,5 @@
 """Checks on what callers pass in."""
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -51,14 +50,3 @@ def as_value(value: Any, name: str) -> float:
     if array.size != 1:
         raise ValueError(f"{name} returned shape {array.shape}; return one number for one point")
     return float(array.item())
-
-
-def as_count(value: Any, name: str, least: int = 1) -> int:
-    """`value` as an integer of at least `least`; whole floats such as 1e4 pass."""
-    try:
-        count = int(value) if isinstance(value, float) and value.is_integer() else value
-        if operator.index(count) >= least:
-            return int(count)
-    except TypeError:
-        pass
-    raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")

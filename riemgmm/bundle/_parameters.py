@@ -19,7 +19,7 @@ from riemgmm.manifolds._cone import congruence, outer
 
 def hermite_statistics(x: Any) -> Array:
     """X(x), from points (..., d) to (..., n)."""
-    x = as_reals(x, "x")
+    x = np.atleast_1d(as_reals(x, "x"))
     return _pack(x, outer(x, x) - identity(x.shape[-1]))
 
 

@@ -8,8 +8,8 @@ from typing import ClassVar
 import numpy as np
 
 from riemgmm._arrays import Array, Seed
-from riemgmm.bundle._inputs import as_count
 from riemgmm.bundle._quadratic import coefficient_count
+from riemgmm.manifolds._validation import as_count
 
 # The most numbers that a rule's nodes may take: 64 MiB.
 MAX_ENTRIES = 2**23

@@ -12,11 +12,12 @@ import numpy as np
 from riemgmm._arrays import Array, Seed
 from riemgmm.bundle._expected_cost import Expectation, ExpectedCost
 from riemgmm.bundle._family import ExponentialFamily
-from riemgmm.bundle._inputs import as_count, as_deviations, as_start
+from riemgmm.bundle._inputs import as_deviations, as_start
 from riemgmm.bundle._methods import NEWTON
 from riemgmm.bundle._rules import MAX_ENTRIES, QuasiMonteCarlo, Rule
 from riemgmm.bundle._terms import Function, SumOfTerms
 from riemgmm.manifolds import Gaussian
+from riemgmm.manifolds._validation import as_count
 from riemgmm.optimize import Armijo, Evaluator, GradientDescent, Solver, State, minimize
 from riemgmm.optimize._solver import COST_NOISE
 from riemgmm.optimize._trust_regions import truncated_cg

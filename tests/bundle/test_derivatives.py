@@ -196,3 +196,12 @@ def test_bad_input_is_refused(F, d, settings, message):
 def test_bad_variables_are_refused(variables):
     with pytest.raises(ValueError, match="variables"):
         SumOfTerms((rosenbrock, variables))
+
+
+@pytest.mark.parametrize(
+    ("hessian", "free"), [("e", True), ("m", True), ("riemannian", True), ("m", np.eye(2))]
+)
+def test_each_hessian_is_checked_on_its_own_curve(hessian, free):
+    cost = ExpectedCost(CASES["quartic"][0], ExponentialFamily(2, free=free), hessian=hessian)
+    report = check_hessian(cost)
+    assert report.passed, report

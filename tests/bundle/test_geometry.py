@@ -208,3 +208,11 @@ def test_families_are_manifolds_that_keep_their_fixed_entries(curve, free, dim):
 def test_bad_input_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_flat_list_is_one_variable_in_one_dimension():
+    p, tangent = Gaussian.from_covariance([1], [[4]]), Gaussians.join(np.ones(1), np.zeros((1, 1)))
+    assert_allclose(bundle.as_random_variable(p, tangent, [1, 3, 5]), [0, 1, 2])
+    assert_allclose(bundle.hermite_statistics(3), [3, 8])
+    with pytest.raises(ValueError, match=r"pass rows \(N, 1\)"):
+        bundle.as_random_variable(p, tangent, np.ones((3, 2)))
