@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from riemgmm._arrays import Array, invert_lower, symmetrize
+from riemgmm._arrays import Array, cholesky, invert_lower, symmetrize
 from riemgmm.manifolds import (
     SPD,
     Euclidean,
@@ -20,7 +20,7 @@ from riemgmm.manifolds import (
     SPDBottomRight,
     Sphere,
 )
-from riemgmm.manifolds._cone import congruence, outer
+from riemgmm.manifolds._cone import congruence, matvec, outer
 
 # Derivatives divide by u. At this size they equal their limits at 0, and nothing underflows.
 SMALLEST_ROOT = 1e-100
@@ -172,7 +172,8 @@ class ProductMetric(Components):
         return gaussians.mean, gaussians.covariance
 
     def site(self, *points: Any) -> Site:
-        return _ProductSite(Gaussian.from_covariance(*points))
+        means, covariances = points
+        return _ProductSite(Gaussian(means.copy(), cholesky(covariances)))
 
 
 class _ProductSite(Site):
@@ -181,11 +182,11 @@ class _ProductSite(Site):
         self.factor, self.whitener = gaussians.cholesky, invert_lower(gaussians.cholesky)
 
     def _whitened(self, for_mean: Array, parts: Sequence[Array]) -> Array:
-        return Gaussians.join(_times(for_mean, parts[0]), congruence(self.whitener, parts[1]))
+        return Gaussians.join(matvec(for_mean, parts[0]), congruence(self.whitener, parts[1]))
 
     def _coloured(self, for_mean: Array, W: Array) -> list[Array]:
         m, S = Gaussians.split(W)
-        return [_times(for_mean, m), congruence(self.factor, S)]
+        return [matvec(for_mean, m), congruence(self.factor, S)]
 
     def to_frame(self, parts: Sequence[Array]) -> Array:
         return self._whitened(self.whitener, parts)
@@ -202,10 +203,5 @@ class _ProductSite(Site):
     def hessian_from_frame(self, product: Array, gradient: Array, W: Array) -> list[Array]:
         """Take out (½(Sg − Gm), sym(mgᵀ)), the terms by which Fisher–Rao couples μ and Σ."""
         (m, S), (g, G) = Gaussians.split(W), Gaussians.split(gradient)
-        coupling = Gaussians.join(0.5 * (_times(S, g) - _times(G, m)), symmetrize(outer(m, g)))
+        coupling = Gaussians.join(0.5 * (matvec(S, g) - matvec(G, m)), symmetrize(outer(m, g)))
         return self.gradient_from_frame(product - coupling)
-
-
-def _times(matrices: Array, vectors: Array) -> Array:
-    products: Array = np.vecdot(matrices, vectors[..., None, :])
-    return products

@@ -7,7 +7,9 @@ from riemgmm.manifolds import Gaussians, Simplex, Sphere
 from riemgmm.manifolds._cone import from_spectrum
 from riemgmm.mixture._checks import non_negative, whole_number
 from riemgmm.mixture._degeneracy import clear_of_rounding
+from riemgmm.mixture._metrics import mixture_of
 from riemgmm.mixture._mixture import Mixture
+from riemgmm.mixture._result import FitResult
 from riemgmm.optimize._solver import check_range
 
 # Beyond this, rounding in a covariance matrix swamps its smallest eigenvalue.
@@ -31,8 +33,9 @@ def paper_mixture(
     return Mixture(weights, means, clear_of_rounding(covariances))
 
 
-def paper_sample(mixture: Mixture, n: int, rng: Seed = None) -> Array:
+def paper_sample(mixture: Mixture | FitResult, n: int, rng: Seed = None) -> Array:
     """round(n·w_j) rows from each component in turn, so the total may miss n by up to k/2."""
+    mixture = mixture_of(mixture, "mixture")
     counts = np.floor(whole_number("n", n, 0) * mixture.weights + 0.5).astype(int)
     rng, d = np.random.default_rng(rng), mixture.n_features
     components = zip(counts, mixture.means, cholesky(mixture.covariances), strict=True)
@@ -61,11 +64,8 @@ def separated_mixture(
     """
     k, d, rng = _sizes_and_rng(k, d, rng)
     separation = non_negative("separation", separation)
-    if (
-        not 1
-        <= non_negative("eccentricity", eccentricity)
-        <= (LARGEST_ECCENTRICITY if d > 1 else 1)
-    ):
+    largest = LARGEST_ECCENTRICITY if d > 1 else 1
+    if not 1 <= non_negative("eccentricity", eccentricity) <= largest:
         raise ValueError(
             f"eccentricity is the longest axis over the shortest, so it must be from 1 to "
             f"{LARGEST_ECCENTRICITY:g}, and 1 when d is 1; got {eccentricity!r}."

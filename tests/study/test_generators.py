@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.spatial.distance import pdist
 
-from riemgmm import Mixture
+from riemgmm import Mixture, fit
 from riemgmm.study import paper_mixture, paper_sample, random_start, separated_mixture
 
 
@@ -80,3 +80,8 @@ def test_a_seed_repeats_a_draw_and_a_generator_moves_on():
 def test_bad_input_is_refused(draw, message):
     with pytest.raises(ValueError, match=message):
         draw()
+
+
+def test_a_fit_can_be_sampled_like_its_mixture():
+    result = fit(np.random.default_rng(0).standard_normal((50, 2)), 1)
+    assert np.array_equal(paper_sample(result, 9, rng=0), paper_sample(result.mixture, 9, rng=0))
