@@ -259,3 +259,13 @@ def test_selection_has_a_line_for_each_type(ax, criterion, better):
 def test_bad_input_is_refused(draw, message):
     with pytest.raises((TypeError, ValueError), match=message):
         draw()
+
+
+def test_a_legend_shows_every_label_as_it_is_written(ax):
+    labels = ["_first", r"$\nonsense{$", "from $1 to $2"]
+    run = minimize(RAYLEIGH, Sphere(3).random_point(0))
+    ax.plot([1, 2], label="earlier")
+    plot.convergence(dict.fromkeys(labels, run), ax)
+    shown = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert sorted(shown) == sorted(["earlier", *labels])
+    render(ax)
