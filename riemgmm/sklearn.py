@@ -19,7 +19,9 @@ from riemgmm.mixture import FitState, Mixture
 from riemgmm.mixture._checks import choose, whole_number
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
 from riemgmm.mixture._data import table
+from riemgmm.mixture._data.dataset import FLOOR_SHARE
 from riemgmm.mixture._fit import fit_quietly
+from riemgmm.mixture._given import fixed_names
 from riemgmm.mixture._job import Options
 from riemgmm.mixture._model import Model
 from riemgmm.mixture._report import warn_about
@@ -149,7 +151,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def mixture_(self) -> Mixture:
         """The `Mixture` of `weights_`, `means_` and `covariances_`, even if they were assigned."""
-        if not hasattr(self, "covariances_"):
+        if not hasattr(self, "covariances_"):  # The full check is slow beside one row.
             check_is_fitted(self, "covariances_")
         current = self.weights_, self.means_, self.covariances_
         source = getattr(self, "_source", None)
@@ -157,7 +159,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
             kind, (k, d) = self._kind(), np.shape(self.means_)
             covariances = _matrices("covariances_", self.covariances_, kind, k, d)
             return Mixture(self.weights_, self.means_, covariances, kind.name, self._names())
-        return self._mixture
+        return self.result_.mixture
 
     def _kind(self) -> CovarianceType:
         return choose("covariance_type", self.covariance_type, COVARIANCE_TYPES)
@@ -167,8 +169,9 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     def _rows(self, X: Any, reset: bool = False) -> Any:
         # scikit-learn's own conversion would cost more than scoring a few rows does.
-        plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"
-        if plain or hasattr(X, "columns"):
+        X = table.as_numbers(X, "X") if np.ma.isMaskedArray(X) else X
+        plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f"
+        if (plain or table.is_frame(X)) and all(X.shape):
             validate_data(self, X, reset=reset, skip_check_array=True)
             return table.as_matrix(X)
         return validate_data(self, X, reset=reset, ensure_all_finite=False)
@@ -176,6 +179,11 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
     def _start(self, X: Array, k: int, kind: CovarianceType, options: Options) -> Any:
         """The start that the `*_init` parameters give, completed from the data."""
         weights, means, covariances, d = self.weights_init, self.means_init, None, X.shape[1]
+        given = {"weights": weights, "means": means, "covariances": self.precisions_init}
+        if any(given.get(name, ()) is None for name in fixed_names(self.fixed)):
+            raise ValueError(
+                f"fixed={self.fixed!r} needs the matching *_init parameters. Set them."
+            )
         if weights is None and means is None and self.precisions_init is None:
             return options.init
         _check_shape("weights_init", weights, (k,))
@@ -205,14 +213,13 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
     def _publish(self, mixture: Mixture, kind: CovarianceType) -> None:
         blocks, factors = mixture._blocks, mixture._parameters.factors
         if mixture._kind != kind:  # Spherical but for constant columns, whose variance is common.
-            varying = np.argsort(np.ptp(blocks[..., 0, 0], axis=0) + np.ptp(mixture.means, axis=0))
-            blocks, factors = blocks[:, varying[-1:]], factors[:, varying[-1:]]
+            varying = [np.argmax(blocks[0] != (self.reg_covar or FLOOR_SHARE))]
+            blocks, factors = blocks[:, varying], factors[:, varying]
         roots = invert_lower(factors).mT
         self.weights_, self.means_ = mixture.weights.copy(), mixture.means.copy()
         self.covariances_ = kind.compact(blocks)
         self.precisions_cholesky_ = kind.compact(roots)
         self.precisions_ = kind.compact(symmetrize(roots @ roots.mT))
-        self._mixture = mixture
         self._source = mixture.weights, mixture.means, self.covariances_.copy()
 
     def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
@@ -222,14 +229,13 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         weights = table.as_numbers(sample_weight, "sample_weight").astype(float)
         table.check_weight_shape(weights.shape, len(densities))
         table.check_weights(weights)
-        table.check_some_weight(weights.sum())
+        table.check_total_weight(weights.sum())
         return float(weights @ densities), float(weights.sum())
 
     def _criteria(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         total, n = self._log_likelihood(X, sample_weight)
-        model = (
-            self.result_ if hasattr(self, "result_") else Model(self._kind(), *self.means_.shape)
-        )
+        as_fitted = hasattr(self, "result_") and self.mixture_ is self.result_.mixture
+        model = self.result_ if as_fitted else Model(self._kind(), *np.shape(self.means_))
         return information_criteria(total, model.n_parameters, n)
 
     def _print_step(self, state: FitState) -> None:

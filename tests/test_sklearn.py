@@ -96,6 +96,11 @@ def test_weights_and_missing_cells():
     assert model.bic(X, sample_weight=weights) == pytest.approx(model.bic(repeated))
 
 
+def test_masked_cells_are_missing():
+    masked = np.ma.masked_equal(np.nan_to_num(with_gaps(iris(), 0.05), nan=-9999), -9999)
+    assert_allclose(GaussianMixture().fit(masked).means_[0], iris().mean(0), atol=0.05)
+
+
 def test_assigned_attributes_are_used():
     model = GaussianMixture(2, random_state=0).fit(iris())
     before = model.score_samples(iris())

@@ -27,41 +27,49 @@ class Collapse(NamedTuple):
     columns: Array
 
 
-def find_collapse(parameters: Parameters, model: Model, floor: Array) -> Collapse:
-    """Directions in which the floor D is most of the variance: D^½Σ⁻¹D^½ has an eigenvalue > ½."""
+def find_collapse(parameters: Parameters, model: Model, data: Dataset) -> Collapse:
+    """Directions in which the floor D sets the variance: D^½Σ⁻¹D^½ has an eigenvalue over ½.
+
+    If only a share p of the rows observes such a direction, its eigenvalue settles at p.
+    """
+    most = 0.01 if data.survey.has_missing else 0.5
     *stack, g, e = parameters.means.shape
     factors = parameters.factors
-    floors = floor.reshape(g, e) + ROUNDING * np.vecdot(factors, factors)
+    floors = data.floor.reshape(g, e) + ROUNDING * np.vecdot(factors, factors)
     root = invert_lower(factors) * np.sqrt(model.kind.share(floors[..., None, :]))
     shares = root.mT @ root
-    suspect = shares.trace(0, -2, -1) > 0.5
+    suspect = shares.trace(0, -2, -1) > most
     if model.held is not None:
         suspect &= ~model.held.covariances[:, None]
     directions, columns = np.zeros((*stack, g), int), np.zeros((*stack, g, e), bool)
     if suspect.any():
         values, vectors = np.linalg.eigh(shares[suspect])
-        directions[suspect] = (values > 0.5).sum(-1)
-        columns[suspect] = (vectors**2 * (values > 0.5)[:, None]).sum(-1) > 1e-4
+        directions[suspect] = (values > most).sum(-1)
+        columns[suspect] = (vectors**2 * (values > most)[:, None]).sum(-1) > 1e-4
     return Collapse(directions.sum(-1), columns.reshape(*stack, g * e))
 
 
 def find_support(
-    parameters: Parameters, suspect: Array, data: Dataset, all_rows: bool = False
+    parameters: Parameters, suspect: Array, columns: Array, data: Dataset, all_rows: bool
 ) -> Array:
-    """Each `suspect` component's responsibility summed over distinct rows, shape (k,).
+    """Responsibilities summed over distinct rows, shape (2, k); infinite unless `suspect`.
 
-    Only small values matter. The sample gives a lower bound; with `all_rows`, a small one is
-    checked against the rows that the component holds most firmly. Others get infinity.
+    The second sum takes only rows that observe all of the component's `columns` (k, d). Only small
+    values matter. The sample gives a lower bound; with `all_rows`, a small one is checked against
+    the rows that the component holds most firmly.
     """
     kernel = DirectKernel(Densities.of(parameters))
-    sample = _shares(kernel, Part(data.sample.X, None, 0))
-    support = np.where(suspect, sample.sum(1), np.inf)
-    enough = len(support) + data.rows.d
-    doubtful = np.flatnonzero(support < enough)
+
+    def support_in(rows: Array) -> Array:
+        shares = _shares(kernel, Part(rows, None, 0))
+        observing = ~(columns @ np.isnan(rows).T) if data.survey.has_missing else True
+        return np.where(suspect, [shares.sum(1), (shares * observing).sum(1)], np.inf)
+
+    support, enough = support_in(data.sample.X), len(suspect) + data.rows.d
+    doubtful = np.flatnonzero(support[1] < enough)
     if all_rows and len(doubtful) and not data.survey.sample_is_whole:
-        held = data.rows.map(partial(_firmest_rows, kernel, doubtful, 2 * enough))
-        rows, _ = distinct_rows(np.concatenate([data.sample.X, *held]))
-        support[doubtful] = _shares(kernel, Part(rows, None, 0))[doubtful].sum(1)
+        held = data.rows.map(partial(_firmest_rows, kernel, doubtful, 4 * enough))
+        support = support_in(distinct_rows(np.concatenate([data.sample.X, *held]))[0])
     return support
 
 
@@ -84,17 +92,17 @@ def _firmest_rows(kernel: DirectKernel, components: Array, count: int, part: Par
     return np.concatenate(found)
 
 
-def find_thin(support: Array, model: Model) -> Array:
+def find_thin(support: Array, columns: Array, model: Model) -> Array:
     """Components (k,) with too few distinct rows for a maximum-likelihood covariance."""
     _, e = model.kind.block_shape(model.d)
+    needed = np.array([np.full(model.k, e), np.minimum(columns.sum(1), e)])
     if model.kind.tied:
-        return np.full(model.k, support.sum() < model.k + e - 0.5)
-    thin: Array = support < e + 0.5
-    return thin
+        return np.full(model.k, (support.sum(1) < model.k + needed[:, 0] - 0.5).any())
+    return np.ravel((support < needed + 0.5).any(0))
 
 
 def shrink(
-    parameters: Parameters, thin: Array, support: Array, model: Model, gaps: Array
+    parameters: Parameters, thin: Array, support: Array, model: Model, data: Dataset
 ) -> Parameters:
     """Pull each thin covariance toward the pooled variances T, as if by e + 1 more rows.
 
@@ -103,7 +111,8 @@ def shrink(
     g, e = parameters.means.shape[-2:]
     covariances = parameters.gaussians.covariance
     pooled = np.tensordot(parameters.weights, diagonals(covariances), 1)
-    target = np.maximum(pooled, gaps.reshape(g, e) ** 2)[None, ..., None] * identity(e)
+    least = np.where(data.constant[data.columns], data.floor, data.gaps**2)
+    target = np.maximum(pooled, least.reshape(g, e))[None, ..., None] * identity(e)
     rows = np.full(thin.sum(), support.sum()) if model.kind.tied else support[thin]
     own = (rows / (rows + e + 1))[:, None, None, None]
     factors = parameters.factors.copy()
@@ -142,12 +151,27 @@ class Diagnosis(NamedTuple):
         flags: Array = self.thin | (self.collapse.directions > 0)
         return flags
 
+    def spiked(self, flat: int) -> Array:
+        """Components (k,) that stay collapsed, beyond the `flat` directions of all the data."""
+        flags: Array = (self.collapse.directions > flat) & ~self.thin
+        return flags
+
+    def spike_gain(self, spiked: Array) -> float:
+        """The most, in nats a row, that `spiked` gain by being narrower than the rest."""
+        weights, _, factors = self.parameters
+        variances = np.vecdot(factors, factors)
+        pooled = np.average(variances[~spiked], 0, weights[~spiked])
+        added = pooled * self.collapse.columns[spiked].reshape(-1, *pooled.shape)
+        root = invert_lower(factors[spiked]) * np.sqrt(added)[..., None, :]
+        widening = np.log1p(np.linalg.svdvals(root) ** 2).sum((1, 2))
+        return 0.5 * float(weights[spiked] @ widening)
+
 
 def diagnose(
     parameters: Parameters, model: Model, data: Dataset, all_rows: bool = False
 ) -> Diagnosis:
     """Examine one mixture. Only a collapsed or empty component can be thin."""
-    collapse = find_collapse(parameters, model, data.floor)
+    collapse = find_collapse(parameters, model, data)
     suspect = collapse.directions > 0
     if not model.kind.tied:
         suspect |= (parameters.weights < EMPTY) & ~(
@@ -155,8 +179,8 @@ def diagnose(
         )
     if not suspect.any():
         return Diagnosis(parameters, suspect, collapse)
-    support = find_support(parameters, suspect, data, all_rows)
-    thin = find_thin(support, model)
+    support = find_support(parameters, suspect, collapse.columns, data, all_rows)
+    thin = find_thin(support, collapse.columns, model)
     if thin.any():
-        parameters = shrink(parameters, thin, support, model, data.gaps)
+        parameters = shrink(parameters, thin, support[0], model, data)
     return Diagnosis(parameters, thin, collapse)

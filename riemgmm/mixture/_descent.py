@@ -26,7 +26,7 @@ from riemgmm.optimize import (
 from riemgmm.optimize._gain import remaining_gain
 
 SOLVERS: dict[str, Solver | None] = {
-    "lbfgs": LBFGS(),
+    "lbfgs": LBFGS(memory=10, min_scale=2.0, correct=True),
     "rcg": ConjugateGradient(line_search=Armijo()),
     "rgd": GradientDescent(),
     "trust-regions": TrustRegions(),

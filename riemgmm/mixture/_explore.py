@@ -44,7 +44,7 @@ class Explorer:
         self.sample = full.on(data.sample)
         single = Model(model.kind, 1, model.d)
         whole = draw_starts("random", 1, self.cloud, single, self.sample, np.random.default_rng(0))
-        flat = int(find_collapse(whole, single, data.floor).directions.sum())
+        flat = int(find_collapse(whole, single, data).directions.sum())
         self.race = Race(data, model, self.sample, flat, all_rows=data.survey.sample_is_whole)
         self._final = Race(data, model, full, flat, all_rows=True)
 

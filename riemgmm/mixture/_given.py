@@ -47,17 +47,22 @@ def from_mixture(init: Mixture, kind: CovarianceType) -> Parameters:
     return Parameters(weights, init.means.reshape(blocks.shape[:-1]), cholesky(blocks))
 
 
+def fixed_names(fixed: Fixed) -> list[str]:
+    """The kinds of parameter that `fixed` names."""
+    if fixed is not None and not np.iterable(fixed):
+        raise ValueError(f"fixed must be like ['means'] or {{'means': [0]}}; got {fixed!r}.")
+    return [] if fixed is None else [fixed] if isinstance(fixed, str) else list(fixed)
+
+
 def held_parameters(fixed: Fixed, init: Any, kind: CovarianceType, k: int) -> Held | None:
     """What `fixed` holds of `init`, whose components are the first of k."""
-    if not fixed:
+    if not (names := fixed_names(fixed)):
         return None
     if not isinstance(init, Mixture):
         raise ValueError("fixed holds parameters of init, so pass a Mixture as init.")
     masks = {name: np.zeros(k, bool) for name in ("weights", "means", "covariances")}
     if not isinstance(fixed, Mapping):
-        fixed = dict.fromkeys(
-            [fixed] if isinstance(fixed, str) else fixed, range(init.n_components)
-        )
+        fixed = dict.fromkeys(names, range(init.n_components))
     for name, components in fixed.items():
         chosen = np.array(list(components) if np.iterable(components) else [components])
         if chosen.size and not (
@@ -88,6 +93,8 @@ def from_memberships(init: Any, data: Dataset, model: Model, full: Likelihood) -
     n, k = data.rows.n, model.k
     values = np.asarray(init)
     if values.shape == (n,):
+        if values.dtype == object and not all(isinstance(v, str) for v in values):
+            values = table.as_numbers(values, "init, which lacks some labels,")
         classes, labels = np.unique(values, return_inverse=True)
         if len(classes) != k or (classes != classes).any():
             raise ValueError(

@@ -127,7 +127,9 @@ def open_job(
         names = names or table.column_names(X)
         rows = open_rows(X, options.sample_weight, team, k, kind)
         # Held or constrained parameters may say something of a constant column, so it stays.
-        drop_constant = not options.fixed and options.mean_manifold is None
+        drop_constant = (
+            set(given.fixed_names(options.fixed)) <= {"weights"} and options.mean_manifold is None
+        )
         yield Job(
             Dataset(rows, names, k, team, options.reg_covar, drop_constant), options, progress
         )

@@ -1,6 +1,6 @@
 """The family of mixtures that a fit searches: what is shared, what is held, and its EM step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -61,6 +61,13 @@ class Model:
                 held.covariances[:, None, None, None], held.values.factors, parameters.factors
             ),
         )
+
+    def holding(self, covariances: Array, parameters: Parameters) -> "Model":
+        """This model, with these `covariances` (k,) of `parameters` held as well."""
+        none, blocks = np.zeros(self.k, bool), parameters.gaussians.covariance
+        held = self.held or Held(none, none, none, parameters, blocks)
+        both = held.covariances | covariances
+        return replace(self, held=Held(held.weights, held.means, both, parameters, blocks))
 
     def em_step(
         self, parameters: Parameters, statistics: Statistics, move_means: bool = True

@@ -64,6 +64,8 @@ def split(
         halves.factors[pair] = 1.25 * factor, 0.7 * factor
     elif not model.kind.tied:
         narrowing = SPLIT_DISTANCE**2 * direction[None, ..., None] * direction[..., None, :]
+        if model.held is not None and model.held.means[pair].any():
+            narrowing = np.concatenate([narrowing, -narrowing])  # Only shapes can part them.
         spread = identity(factor.shape[-1]) - model.kind.share(narrowing)
         halves.factors[pair] = factor @ cholesky(spread)
     return model.hold(halves)

@@ -11,9 +11,9 @@ from riemgmm.mixture._likelihood import Likelihood
 from riemgmm.mixture._model import Model
 from riemgmm.mixture._parameters import Parameters
 
-# A fit with a shrunk component beats a sound one only by more than this, in nats a row. That
-# happens when the sound one has stretched a cluster's component over a stray row.
-THIN_PENALTY = 0.5
+# A degenerate fit beats a sound one only if, without its spikes, it is better by this much, in nats
+# a row. That happens when the sound one has stretched a cluster's component over stray rows.
+DEGENERACY_PENALTY = 0.5
 STACK_CELLS = 2**22
 ROUND_STEPS = 6
 SETTLED = 1e-5
@@ -27,6 +27,7 @@ class Entrant:
     parameters: Parameters
     log_likelihood: float = -np.inf
     sound: bool = True
+    promising: bool = True  # It has no degeneracy that another start might avoid.
     rank: tuple[bool, float] = (True, np.inf)
 
 
@@ -45,10 +46,17 @@ class Race:
     def rank(
         self, log_likelihood: float, found: Diagnosis, thin_counts: bool
     ) -> tuple[bool, float]:
-        """Fits without a spike come first. `log_likelihood` is that of the mended mixture."""
-        spiked = ((found.collapse.directions > self.flat) & ~found.thin).any()
-        penalty = THIN_PENALTY if thin_counts and found.thin.any() else 0.0
-        return not spiked, log_likelihood - penalty
+        """Fits that are all spikes come last. `log_likelihood` is that of the mended mixture."""
+        spiked = found.spiked(self.flat)
+        if spiked.any():
+            if spiked.all():
+                return False, log_likelihood
+            return True, log_likelihood - found.spike_gain(spiked) - DEGENERACY_PENALTY
+        return True, log_likelihood - DEGENERACY_PENALTY * bool(thin_counts and found.thin.any())
+
+    def is_clean(self, found: Diagnosis) -> bool:
+        """Whether a mixture is no more degenerate than the data forces every one to be."""
+        return not (found.thin | found.spiked(self.flat)).any()
 
     def run(self, entrants: list[Entrant]) -> list[Entrant]:
         """The entrants, best first. One that was dropped returns if those ahead of it collapse."""
@@ -82,11 +90,12 @@ class Race:
             if gain.max() < SETTLED:
                 break
         values = np.fmax(values, -1e100)  # Also where an overflow left NaN.
-        collapsed = find_collapse(stack, self.model, self.likelihood.floor).directions.any(-1)
+        collapsed = find_collapse(stack, self.model, self.data).directions.any(-1)
         suspect = np.ravel(collapsed | (stack.weights < EMPTY).any(-1))
         for i, entrant in enumerate(entrants):
             entrant.parameters, entrant.log_likelihood = stack.take(i), float(values[i])
-            entrant.sound, entrant.rank = True, (True, entrant.log_likelihood)
+            entrant.sound = entrant.promising = True
+            entrant.rank = True, entrant.log_likelihood
             if suspect[i]:
                 self._judge(entrant)
 
@@ -98,5 +107,6 @@ class Race:
                 self.likelihood.statistics(found.parameters).log_likelihood
             )
         entrant.sound = not found.degenerate.any()
+        entrant.promising = self.is_clean(found)
         # A rare cluster is thin in the sample, but may not be in all the rows.
         entrant.rank = self.rank(entrant.log_likelihood, found, self.all_rows)

@@ -122,6 +122,7 @@ class Scorer:
     def _apply_here(
         self, operation: Operation, example: Array, whiten: bool, n_threads: int | None, X: Array
     ) -> Array:
+        X = table.as_numbers(X, "X")  # A chunk may be masked.
         out = np.empty((len(X), *example.shape[1:]), example.dtype)
 
         def fill(block: Block) -> Sums:

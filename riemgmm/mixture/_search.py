@@ -27,6 +27,7 @@ from riemgmm.optimize import Run, Solver, State, StopReason, TrustRegions
 TWINS = 1e-2
 # After this many passes, no further start is finished in search of a sound fit.
 PATIENCE = 1000
+WATCH_EVERY = 25
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,19 @@ class Settings:
 
 @dataclass(frozen=True)
 class Finish:
-    """A run on all rows: where it ended, and that mixture examined and ranked."""
+    """A run on all rows, with its mixture examined and ranked. `counts` is N, shape (k,)."""
 
     run: Run[Points]
-    parameters: Parameters
+    counts: Array
     found: Diagnosis
     log_likelihood: float
     rank: tuple[bool, float]
+    clean: bool
+
+    @property
+    def parameters(self) -> Parameters:
+        """The mixture that the run led to."""
+        return self.found.parameters
 
     @property
     def sound(self) -> bool:
@@ -98,9 +105,9 @@ class Search:
             if i >= least:
                 best = max(finishes.values(), key=lambda finish: finish.rank)
                 spent = sum(finish.run.evaluations for finish in finishes.values())
-                if best.sound or len(finishes) >= attempts or spent > PATIENCE:
+                if best.clean or len(finishes) >= attempts or spent > PATIENCE:
                     break
-                if not (entrant.sound or entrant.rank[0] > best.rank[0]):
+                if not (entrant.promising or entrant.rank > best.rank):
                     continue
             finishes[i] = self.finish(entrant.parameters, settings)
             if finishes[i].run.reason is StopReason.CALLBACK:
@@ -113,7 +120,7 @@ class Search:
     def finish(self, start: Parameters, settings: Settings) -> Finish:
         """Descend from `start` on all rows, and on from any saddle that this reaches."""
         best = self._descend(start, settings)
-        while best.run.converged and (way_out := self._leave_saddle(best.parameters)) is not None:
+        while best.run.converged and (way_out := self._leave_saddle(best)) is not None:
             left = settings.max_iter - best.run.iterations
             further = self._descend(way_out, dataclasses.replace(settings, max_iter=left))
             gained = further.run.cost < best.run.cost - settings.tol and further.rank > best.rank
@@ -126,38 +133,69 @@ class Search:
         return best
 
     def _descend(self, start: Parameters, settings: Settings) -> Finish:
-        model, report = self.model, settings.callback
-        # Trust regions compare small differences, which float32 would blur.
-        rough = self.full.is_large(model.k) and not isinstance(settings.solver, TrustRegions)
-        objective = MixtureObjective(self.full, model, rough)
+        """Shrinking a thin component moves the optimum, so the rest is refitted around it."""
+        model, thin = self.model, np.zeros(self.model.k, bool)
         if model.mean_manifold is not None:
             start = model.hold(place_means(start, model.mean_manifold, self.rng))
-        callback = None if report is None else lambda at: report(at, objective.parameters(at.point))
-        run = descend(objective, start, settings.solver, settings.tol, settings.max_iter, callback)
-        parameters = objective.parameters(run.point)
-        found = diagnose(parameters, model, self.data, all_rows=True)
-        value = -run.cost
-        if found.thin.any():
-            value = float(self.full.statistics(found.parameters).log_likelihood)
-        rank = (
-            self.explorer.race.rank(value, found, True) if found.degenerate.any() else (True, value)
+        # Trust regions compare small differences, which float32 would blur.
+        rough = self.full.is_large(model.k) and not isinstance(settings.solver, TrustRegions)
+        left = settings.max_iter
+        while True:
+            objective = MixtureObjective(self.full, model, rough)
+            watch = _Watch(objective, self.data, settings)
+            run = descend(objective, start, settings.solver, settings.tol, left, watch.callback)
+            found = watch.found or diagnose(objective.parameters(run.point), model, self.data, True)
+            thin, left, value = thin | found.thin, left - run.iterations, -run.cost
+            if not found.thin.any():
+                break
+            if not left or (run.reason is StopReason.CALLBACK and not watch.found):
+                value = float(self.full.statistics(found.parameters).log_likelihood)
+                break
+            start, model = found.parameters, model.holding(found.thin, found.parameters)
+        found, counts = (
+            found._replace(thin=thin),
+            objective.accepted.statistics.moments[:, 0, -1, -1],
         )
-        return Finish(run, parameters, found, value, rank)
+        if not found.degenerate.any():
+            return Finish(run, counts, found, value, (True, value), clean=True)
+        race = self.explorer.race
+        return Finish(
+            run, counts, found, value, race.rank(value, found, True), race.is_clean(found)
+        )
 
-    def _leave_saddle(self, parameters: Parameters) -> Parameters | None:
+    def _leave_saddle(self, finish: Finish) -> Parameters | None:
         """If a component is empty or a twin, the best new use for it."""
         if self.model.k == 1:
             return None
-        distance, kept, freed = moves.similar_pairs(parameters)[0]
+        distance, kept, freed = moves.similar_pairs(finish.parameters)[0]
         if distance > TWINS:
-            weights: Array = parameters.weights
-            if self.model.held is not None:
-                weights = np.where(self.model.held.weights, 1, weights)
-            if weights.min() > EMPTY:
+            if finish.counts.min() > EMPTY:
                 return None
-            kept, freed = int(parameters.weights.argmax()), int(weights.argmin())
+            kept, freed = int(finish.counts.argmax()), int(finish.counts.argmin())
         enough_rows = self.data.sample.n >= self.model.k
-        return self.explorer.reuse(parameters, kept, freed) if enough_rows else None
+        return self.explorer.reuse(finish.parameters, kept, freed) if enough_rows else None
+
+
+class _Watch:
+    """Passes each step to the caller's callback, and looks out for thin components.
+
+    With missing cells, a descent takes thousands of steps to finish a collapse that would then be
+    undone. So it is stopped early, with its diagnosis in `found`.
+    """
+
+    def __init__(self, objective: MixtureObjective, data: Dataset, settings: Settings) -> None:
+        self.objective, self.data, self.report = objective, data, settings.callback
+        self.found: Diagnosis | None = None
+        self.callback = self._step if self.report or data.survey.has_missing else None
+
+    def _step(self, state: State[Points]) -> bool:
+        parameters = self.objective.parameters(state.point)
+        if self.report is not None and self.report(state, parameters):
+            return True
+        if self.data.survey.has_missing and state.iteration % WATCH_EVERY == 0:
+            found = diagnose(parameters, self.objective.model, self.data, True)
+            self.found = found if found.thin.any() else None
+        return self.found is not None
 
 
 def _joined(first: Run[Points], second: Run[Points]) -> Run[Points]:

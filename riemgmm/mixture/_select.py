@@ -12,6 +12,7 @@ from riemgmm.mixture._checks import choose, whole_number
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.rows import LocalRows
+from riemgmm.mixture._given import fixed_names
 from riemgmm.mixture._job import Job, Options, open_job
 from riemgmm.mixture._mixture import Mixture
 from riemgmm.mixture._report import build_result, warn_about
@@ -51,13 +52,13 @@ class Selection:
 
 def select(
     X: Any,
-    ks: int | Iterable[int] = range(1, 10),
+    ks: int | Iterable[int] | None = None,
     *,
     covariance_types: str | Iterable[str] | None = None,
     criterion: str = "bic",
     **options: Any,
 ) -> Selection:
-    """Fit each k in `ks` with each covariance type, by default all four, and choose one.
+    """Fit each k in `ks` (by default 1 to 9) with each type (by default all), and choose one.
 
     `criterion` is "bic", "aic", "icl" (BIC plus twice the labels' doubt, −Σ log max_j r_j) or
     "held_out" (the log-likelihood under 5-fold cross-validation). A degenerate fit never wins over
@@ -67,6 +68,8 @@ def select(
     `options` are those of `fit`. A `Mixture` as `init` gives the first components of every
     candidate, so `fixed` can hold known components while others are added.
     """
+    if unknown := set(options) - {"covariance_type", *Options.__annotations__}:
+        raise TypeError(f"select has no option {min(unknown)!r}. Its options are those of fit.")
     sign = choose("criterion", criterion, CRITERIA)
     chosen = Options(**{key: options[key] for key in options if key != "covariance_type"})
     kinds = _kinds(options.get("covariance_type", covariance_types), chosen)
@@ -90,7 +93,7 @@ def select(
 
 def _kinds(names: str | Iterable[str] | None, options: Options) -> list[CovarianceType]:
     if names is None:
-        holds_covariances = "covariances" in (options.fixed or ())
+        holds_covariances = "covariances" in fixed_names(options.fixed)
         only = holds_covariances and isinstance(options.init, Mixture)
         names = options.init.covariance_type if only else COVARIANCE_TYPES
     names = [names] if isinstance(names, str) else dict.fromkeys(names)
@@ -99,11 +102,12 @@ def _kinds(names: str | Iterable[str] | None, options: Options) -> list[Covarian
     return [choose("Each covariance type", name, COVARIANCE_TYPES) for name in names]
 
 
-def _sizes(ks: int | Iterable[int], options: Options) -> list[int]:
+def _sizes(ks: int | Iterable[int] | None, options: Options) -> list[int]:
     init = options.init
     if not (init is None or isinstance(init, str | Mixture)):
         raise ValueError("In select, init cannot be labels or responsibilities. Pass a Mixture.")
     least = init.n_components if isinstance(init, Mixture) else 1
+    ks = range(least, least + 9) if ks is None else ks
     name = "Each k, to include the components of init," if least > 1 else "Each k"
     sizes = sorted({whole_number(name, k, least) for k in (ks if np.iterable(ks) else [ks])})
     if not sizes:
@@ -127,7 +131,7 @@ def _settle(candidates: list[Candidate], criterion: str, sign: int, job: Job) ->
 
     def standing(candidate: Candidate) -> tuple[bool, bool, float]:
         finish = candidate.outcome.best
-        return not finish.sound, not finish.rank[0], sign * candidate.row[criterion]
+        return not finish.clean, not finish.rank[0], sign * candidate.row[criterion]
 
     while True:
         ranked = sorted(candidates, key=standing)

@@ -86,7 +86,7 @@ class Candidate:
             "bic": bic,
             "aic": aic,
             "icl": bic + 2 * doubt,
-            "sound": finish.sound,
+            "sound": finish.sound and data.rows.columns is None,
             "converged": finish.run.converged and not self.screened,
         }
 

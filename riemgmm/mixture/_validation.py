@@ -94,6 +94,10 @@ def column_positions(columns: Columns, d: int, names: table.Names) -> Array:
     for column in [columns] if isinstance(columns, str) else wanted:
         if isinstance(column, Integral) and not isinstance(column, bool) and -d <= int(column) < d:
             positions.append(int(column) % d)
+            if names and str(column) in names and names[positions[-1]] != str(column):
+                raise ValueError(
+                    f"{column} is both a position and a label. Write the name as text."
+                )
         elif names and isinstance(column, str) and column in names:
             positions.append(names.index(column))
         else:

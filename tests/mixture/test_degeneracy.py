@@ -119,8 +119,37 @@ def test_a_spike_does_not_beat_a_sound_optimum(seed):
     rng = np.random.default_rng(seed)
     X = np.r_[rng.normal(size=200), rng.normal(6, 1, 200), np.full(15, 2.0)]
     spike = Mixture([0.96, 0.04], [3, 2], [10, 1e-6])
-    assert flagged(X, 2, "too few", init=spike).history[-1].cost < np.inf
+    assert flagged(X, 2, "too few", init=spike).degenerate[1]
     assert not fit(X, 2, rng=seed).degenerate.any()
+
+
+def test_a_sentinel_value_gets_its_own_component(rng):
+    X = np.r_[rng.normal(size=(500, 2)), rng.normal(size=(500, 2)) + 10]
+    X[:5, 0] = -9999
+    means = flagged(X, 3, r"\[0\] collapsed in column 0").mixture.means
+    assert_allclose(means[:, 0], [-9999, 0, 10], atol=0.2)
+
+
+def test_missing_cells_do_not_hide_a_collapse(rng):
+    X = rng.normal(size=(300, 2))
+    flagged(with_gaps(np.c_[X, X.sum(1)], 0.25), 1, "collapsed in columns 0, 1, 2")
+
+
+def test_few_rows_with_missing_cells_are_mended_promptly(rng):
+    result = flagged(with_gaps(rng.normal(size=(30, 5)), 0.2), 3, "too few")
+    assert result.n_iterations < 500
+    assert np.linalg.eigvalsh(result.mixture.covariances).min() > 1e-6
+
+
+def test_the_rest_is_refitted_around_a_shrunk_component(rng):
+    X = np.r_[rng.standard_t(3, 400), [9.0] * 4]
+    result = flagged(X, 2, "too few", init=Mixture([0.99, 0.01], [0, 9], [3, 1e-6]))
+    refit = fit(X, 2, init=result.mixture, fixed={"covariances": [1]})
+    assert result.log_likelihood == pytest.approx(refit.log_likelihood, abs=1e-3)
+
+
+def test_one_row_gets_the_variance_of_constant_columns():
+    assert_allclose(flagged([[3, 4]], 1, "constant").mixture.covariances[0], 1e-6 * np.eye(2))
 
 
 MISCHIEF = {

@@ -121,6 +121,13 @@ def test_scoring_is_lazy(on_cluster):
         assert_allclose(lazy.compute(), expected, atol=1e-10)
 
 
+def test_a_series_and_masked_chunks():
+    series = pd.Series(X[:, 0], name="a")
+    assert fit(dd.from_pandas(series, npartitions=2), 1).mixture.column_names == ("a",)
+    masked = np.ma.masked_greater(X, 3)
+    assert_allclose(TRUTH.logpdf(da.from_array(masked, asarray=False)), TRUTH.logpdf(masked))
+
+
 def test_select_runs_on_dask():
     lazy = select(da.from_array(X, (8000, 4)), [2, 3, 4], covariance_types="full", rng=0).best
     assert lazy.bic == pytest.approx(fit(X, 3, init=TRUTH).bic, abs=0.05)

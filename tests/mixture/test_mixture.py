@@ -102,9 +102,17 @@ def test_frames_are_matched_by_name():
 
 def test_frames_without_names_are_matched_by_label_too():
     frame = pd.DataFrame(faithful().to_numpy())
-    for fitted in (frame, frame[[1, 0]]):
-        mixture = fit(fitted, 2, rng=0).mixture
-        assert (mixture.logpdf(frame[[1, 0]]) == mixture.logpdf(frame)).all()
+    mixture = fit(frame[[1, 0]], 2, rng=0).mixture
+    assert (mixture.logpdf(frame[[1, 0]]) == mixture.logpdf(frame)).all()
+    with pytest.raises(ValueError, match="both a position and a label"):
+        mixture.marginal(0)
+    with pytest.raises(ValueError, match="no names"):
+        fit(frame, 2, rng=0).mixture.logpdf(frame[[1, 0]])
+
+
+def test_a_series_of_another_name_is_refused():
+    with pytest.raises(ValueError, match="needs"):
+        fit(faithful(), 2, rng=0).mixture.regress("eruptions", faithful().waiting)
 
 
 @pytest.mark.parametrize("mixture", [PAIR, Mixture([0.2, 0.7, 0.1], [-1e6, 0, 3], [1e-6, 1, 1e4])])

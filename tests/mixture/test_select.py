@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from riemgmm import Mixture, fit, select
+from riemgmm import DegeneracyWarning, Mixture, fit, select
 from tests.mixture import obvious
 from tests.mixture.obvious import faithful, random_mixture
 
@@ -61,6 +61,12 @@ def test_the_winner_is_as_good_as_its_own_fit():
     k, kind = best.mixture.n_components, best.mixture.covariance_type
     assert (k, kind) == (4, "diag")
     assert best.bic == pytest.approx(fit(X, k, covariance_type=kind, rng=0).bic, abs=0.05)
+
+
+def test_a_dependent_column_does_not_disqualify_full_covariances():
+    X = random_mixture(3, 2, spread=8).sample(600, rng=0)
+    with pytest.warns(DegeneracyWarning, match="columns 0, 1, 2"):
+        assert select(np.c_[X, X.sum(1)], range(1, 6), rng=0).best.mixture.n_components == 3
 
 
 def test_a_callback_stops_the_whole_search():

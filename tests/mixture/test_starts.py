@@ -66,3 +66,16 @@ def test_a_dead_component_is_revived(weight, mean):
     assert fit(faithful(), 2, init=start, rng=0).log_likelihood == pytest.approx(
         -1130.264, abs=1e-3
     )
+
+
+def test_twins_with_held_means_are_parted_by_their_shapes():
+    shapes = [np.diag([9, 1]), np.diag([1, 9])]
+    truth, twins = (Mixture([0.5, 0.5], np.zeros((2, 2)), c) for c in (shapes, [np.eye(2)] * 2))
+    X = truth.sample(600, rng=0)
+    found, best = (fit(X, 2, init=start, fixed=["means"], rng=0) for start in (twins, truth))
+    assert found.log_likelihood == pytest.approx(best.log_likelihood, abs=1e-3)
+
+
+def test_a_component_of_held_weight_and_no_rows_is_revived():
+    start = Mixture([0.64, 0.36], [[3, 70], [1e3, 70]], [np.eye(2)] * 2)
+    assert fit(faithful(), 2, init=start, fixed="weights", rng=0).log_likelihood > -1130.4

@@ -182,3 +182,20 @@ def test_the_stiefel_example_passes_its_checks_and_converges(capsys):
     printed = capsys.readouterr().out
     assert printed.count("check passed") == 3
     assert printed.count("within tolerance") == 4
+
+
+def test_lbfgs_with_corrected_steps_follows_a_curved_valley():
+    def gradient(x):
+        return np.array(
+            [2 * (x[0] - 1) - 400 * x[0] * (x[1] - x[0] ** 2), 200 * (x[1] - x[0] ** 2)]
+        )
+
+    problem = Problem(
+        Euclidean(2),
+        lambda x: (1 - x[0]) ** 2 + 100 * (x[1] - x[0] ** 2) ** 2,
+        euclidean_gradient=gradient,
+        preconditioner=lambda x, v: v / 1000,
+    )
+    run = minimize(problem, [-1.2, 1], solver=LBFGS(correct=True, min_scale=2))
+    assert run.converged
+    assert run.point == pytest.approx([1, 1], abs=1e-5)

@@ -22,7 +22,7 @@ FAN_IN = 16
 
 def as_row_chunks(X: Any) -> Any:
     """A Dask array or frame as a lazy (n, d) array whose chunks are whole rows."""
-    if hasattr(X, "columns"):
+    if table.is_frame(X):
         for label, dtype in X.dtypes.items():
             if dtype.kind not in table.NUMERIC_KINDS:
                 raise ValueError(f"Column {label!r} holds {dtype}. Drop it, or make it numeric.")

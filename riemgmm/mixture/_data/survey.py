@@ -92,7 +92,7 @@ def survey(rows: Rows, sample_size: int, names: table.Names) -> Survey:
     """Survey `rows`, refusing data that cannot be fitted."""
     parts = list(rows.map(_summarize))
     n_rows = sum(part.n_rows for part in parts)
-    table.check_some_weight(n_rows)
+    table.check_total_weight(sum(part.weight for part in parts))
     extremes = np.array([part.extremes for part in parts])
     lowest, highest = extremes.min(0) * [[1], [-1]]
     if len(empty := np.flatnonzero(lowest > highest)):

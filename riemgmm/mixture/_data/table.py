@@ -20,9 +20,14 @@ def is_dask(X: Any) -> bool:
     return hasattr(X, "__dask_graph__")
 
 
+def is_frame(X: Any) -> bool:
+    """Whether X is a table with labelled columns."""
+    return hasattr(X, "columns") and getattr(X, "ndim", 2) == 2
+
+
 def column_names(X: Any) -> Names:
     """The labels of a frame, as text. Arrays, and frames labelled 0, 1, 2, …, have none."""
-    if not hasattr(X, "columns"):
+    if not is_frame(X):
         name = getattr(X, "name", None) if hasattr(X, "index") else None
         return (name,) if isinstance(name, str) else None
     labels = list(X.columns)
@@ -64,7 +69,7 @@ def as_numbers(values: Any, what: str) -> Array:
 
 def as_matrix(X: Any) -> Array:
     """X as an (n, d) array of any real type; shape (n,) is one column."""
-    if hasattr(X, "columns") and len(X.columns):
+    if is_frame(X) and len(X.columns):
         columns = [as_numbers(X[label], f"Column {label!r}") for label in X.columns]
         return np.array(columns, dtype=float).T
     return as_two_dimensional(as_numbers(X, "X"))
@@ -82,12 +87,18 @@ def as_two_dimensional(array: Array) -> Array:
 
 def reorder(X: Any, names: Names) -> Any:
     """A frame with its columns in the order of `names`; anything else as it is."""
-    if not hasattr(X, "columns"):
+    given = column_names(X)
+    positions = tuple(map(str, range(len(X.columns)))) if is_frame(X) else ()
+    if names is None:
+        if given and set(given) == set(positions):
+            raise ValueError(
+                f"X has its columns in the order {list(X.columns)}, and the mixture has no names "
+                "to match them by. Put them in its order, and pass X.to_numpy()."
+            )
         return X
-    positions = tuple(map(str, range(len(X.columns))))
-    given, names = column_names(X) or positions, names or positions
-    # Where one side has no names, only shuffled positions say anything about the order.
-    if given == names or (positions in (given, names) and set(given) != set(names)):
+    if given is None and set(names) == set(positions):
+        given = positions
+    if given is None or given == names:
         return X
     if set(given) != set(names):
         raise ValueError(
@@ -118,10 +129,12 @@ def check_weights(weights: Array) -> None:
         raise ValueError("sample_weight must be finite and not negative. Use 0 to leave a row out.")
 
 
-def check_some_weight(total: float) -> None:
-    """Raise if the weights add up to nothing."""
+def check_total_weight(total: float) -> None:
+    """Raise if the weights add up to nothing, or to more or less than arithmetic can take."""
     if not total:
         raise ValueError("sample_weight is zero for every row. Give some rows a positive weight.")
+    if not 1e-250 < total < 1e250:
+        raise ValueError(f"sample_weight sums to {total:g}. Rescale it by a common factor.")
 
 
 def check_weight_shape(shape: tuple[int, ...], n: int) -> None:
@@ -148,7 +161,7 @@ def as_row(values: Any, d: int, names: Names) -> Array:
 
 def like(X: Any, rows: Any, names: Names) -> Any:
     """`rows`, whose columns follow `names`, laid out as X is."""
-    if not hasattr(X, "columns"):
+    if not is_frame(X):
         return rows[:, 0] if np.ndim(X) == 1 else rows
     ordered = list(reorder(X, names).columns)
     if ordered != list(X.columns):
