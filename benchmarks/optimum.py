@@ -12,8 +12,9 @@ import numpy as np
 
 import riemgmm
 from benchmarks import peers, suite
-from benchmarks.baselines import Squarem, baseline, near_the_end
+from benchmarks.baselines import Squarem, baseline
 from benchmarks.suite import geometric_mean
+from riemgmm.mixture._descent import SOLVERS
 
 SAME_OPTIMUM = 1e-4
 
@@ -54,7 +55,7 @@ def compare(data, kind, arguments):
             ratios["fastest peer"].append(iterations * min(per_iteration.values()) / seconds)
         ratios["one pass"].append(per_iteration["scikit_learn"] * result.n_passes / seconds)
         ratios["EM/passes"].append(iterations / result.n_passes)
-        near = near_the_end(result.history)
+        near = arguments.baselines and baseline(data, start, SOLVERS["lbfgs"])
         for name, solver in (("EM", None), ("SQUAREM", Squarem())) if arguments.baselines else ():
             theirs = baseline(data, start, solver)
             ratios[f"own {name} passes"].append(theirs.evaluations / near.evaluations)

@@ -26,7 +26,9 @@ from riemgmm.optimize import Run, Solver, State, StopReason, TrustRegions
 # Components whose divergence is under this may sit on a saddle.
 TWINS = 1e-2
 # After this many passes, no further start is finished in search of a sound fit.
-PATIENCE = 1000
+PATIENCE = 600
+# What a start may still gain after the race, in nats a row.
+HOPE = 1.0
 WATCH_EVERY = 25
 
 
@@ -96,8 +98,6 @@ class Search:
 
     def best_of(self, entrants: list[Entrant], settings: Settings) -> Outcome:
         """Finish the first entrant, and more while the best has collapsed and others have not."""
-        cheap = len(entrants) > 2 and self.data.survey.sample_is_whole
-        attempts = self.explorer.effort(4e6, 2, len(entrants)) if cheap else 2
         # The race ignores a constraint on the means, so its order is only a guide.
         least = 4 if self.model.mean_manifold else 1
         finishes: dict[int, Finish] = {}
@@ -105,9 +105,10 @@ class Search:
             if i >= least:
                 best = max(finishes.values(), key=lambda finish: finish.rank)
                 spent = sum(finish.run.evaluations for finish in finishes.values())
-                if best.clean or len(finishes) >= attempts or spent > PATIENCE:
+                if best.clean or spent > PATIENCE:
                     break
-                if not (entrant.promising or entrant.rank > best.rank):
+                hope = entrant.rank[0], entrant.rank[1] + HOPE * entrant.promising
+                if hope <= best.rank or not (entrant.promising or i == 1):
                     continue
             finishes[i] = self.finish(entrant.parameters, settings)
             if finishes[i].run.reason is StopReason.CALLBACK:

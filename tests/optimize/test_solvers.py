@@ -13,7 +13,7 @@ from scipy.optimize import rosen, rosen_der
 
 from riemgmm.manifolds import SPD, Euclidean, Gaussians, Product, Simplex, SPDBottomRight, Sphere
 from riemgmm.manifolds._manifold import flatten
-from riemgmm.optimize import Armijo, ConjugateGradient, GradientDescent, Problem, minimize
+from riemgmm.optimize import LBFGS, Armijo, ConjugateGradient, GradientDescent, Problem, minimize
 
 STIEFEL = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "stiefel.py"))
 ROWS = np.random.default_rng(0).standard_normal((1000, 2)) @ [[2, 1], [0, 0.5]] + [1, -2]
