@@ -10,6 +10,8 @@ from riemgmm.bundle._search import ROUNDING, Outcome, SearchGaussian
 WIDENING, MAX_WIDENINGS = 1e4, 30
 # Two ends agree if their values are within this many spreads of a last round's values.
 AGREEMENT = 3.0
+# They are one place within this many deviations.
+NEARNESS = 30.0
 
 
 class Progress:
@@ -47,33 +49,38 @@ class Progress:
 
 
 class Confirmation:
-    """Accepts a minimum once the search, widened again, has come back to the same value.
+    """Accepts a minimum once the search, widened again, has come back to it.
 
     On a sharp ridge the Gaussian shrinks faster than it lengthens, and so closes in on a point
     that is no minimum. Widening keeps the shape learnt so far, so each attempt gets further.
+    One return can be luck, so it takes two; or three to the value, if the minimiser is not unique.
     """
 
     def __init__(self, gaussian: SearchGaussian) -> None:
         self._gaussian, self._widest = gaussian, gaussian.deviations
         self._level, self._spread = math.inf, 0.0
-        self._widenings = 0
+        self._place, self._widenings, self._recurrences = gaussian.mean, 0, 0
 
     def review(self, outcome: Outcome, values: Array) -> Outcome | None:
         """The verdict on a search that ended at these `values`; None if it has been widened."""
+        gaussian = self._gaussian
         # Across a ridge the points run out of digits first, and their ranks turn to noise.
-        if outcome is Outcome.STAGNANT and self._gaussian.is_thinner_than_rounding():
+        if outcome is Outcome.STAGNANT and gaussian.is_thinner_than_rounding():
             outcome = Outcome.VALUE
         finite = values[np.isfinite(values)]
         if not (outcome.converged and finite.size):
             return outcome
         level = float(finite.min())
         spread = float(np.ptp(finite)) + ROUNDING * abs(level)
-        scale = min(WIDENING, float((self._widest / self._gaussian.deviations).min()))
-        if scale <= 1 or abs(level - self._level) <= AGREEMENT * max(spread, self._spread):
+        scale = min(WIDENING, float((self._widest / gaussian.deviations).min()))
+        agrees = abs(level - self._level) <= AGREEMENT * max(spread, self._spread)
+        self._recurrences = (self._recurrences + 1) * agrees
+        returned = np.all(np.abs(gaussian.mean - self._place) <= NEARNESS * gaussian.deviations)
+        if scale <= 1 or self._recurrences >= (2 if returned else 3):
             return outcome
         if self._widenings == MAX_WIDENINGS:
             return Outcome.STAGNANT
-        self._level, self._spread = level, spread
+        self._level, self._spread, self._place = level, spread, gaussian.mean
         self._widenings += 1
-        self._gaussian.factor *= scale
+        gaussian.factor *= scale
         return None

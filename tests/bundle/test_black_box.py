@@ -69,9 +69,10 @@ def test_a_quadratic_ends_soon_after_it_is_solved(d):
     assert result.nfev < 2 * (d + 3) ** 2
 
 
-@pytest.mark.parametrize(("d", "seed"), [(5, 3), (5, 5), (10, 1), (10, 3), (10, 8)])
-def test_success_on_a_sharp_ridge_is_at_its_minimum(d, seed):
-    result = minimize(*HELD_OUT["sharp ridge"].instance(d, seed), 1, rng=seed)
+@pytest.mark.parametrize("method", ["auto", "rank"])
+@pytest.mark.parametrize(("d", "seed"), [(5, 3), (10, 0), (10, 1), (10, 8)])
+def test_success_on_a_sharp_ridge_is_at_its_minimum(d, seed, method):
+    result = minimize(*HELD_OUT["sharp ridge"].instance(d, seed), 1, method=method, rng=seed)
     assert result.success, result.message
     assert result.fun < 1e-10
 
