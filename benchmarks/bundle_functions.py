@@ -73,7 +73,7 @@ TUNED = {
     "noisy sphere": Case(sphere, noise=0.1),
     "different powers": Case(different_powers),
 }
-# No constant of the optimiser was chosen by looking at these.
+# No constant that affects a run with a target was chosen by looking at these.
 HELD_OUT = {
     "log cosh": Case(log_cosh),
     "Zakharov": Case(zakharov),

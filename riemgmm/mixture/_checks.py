@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 MAX_COLUMNS = 8192
-MAX_COMPONENTS = 65536
+MAX_COMPONENTS = 4096
 # Iterates, moments, gradients and the solver's own vectors, each the size of the parameters.
 WORKING_COPIES = 24
 

@@ -18,6 +18,7 @@ from riemgmm.mixture._parameters import Parameters
 ROUNDING = 1e-13
 # A component with less of the weight than this has no rows.
 EMPTY = 1e-12
+SHARE_CELLS = 2**22
 
 
 class Collapse(NamedTuple):
@@ -61,9 +62,11 @@ def find_support(
     kernel = DirectKernel(Densities.of(parameters))
 
     def support_in(rows: Array) -> Array:
-        shares = _shares(kernel, Part(rows, None, 0))
-        observing = ~(columns @ np.isnan(rows).T) if data.survey.has_missing else True
-        return np.where(suspect, [shares.sum(1), (shares * observing).sum(1)], np.inf)
+        shares = _shares(kernel, np.flatnonzero(suspect), Part(rows, None, 0))
+        observing = ~(columns[suspect] @ np.isnan(rows).T) if data.survey.has_missing else True
+        sums = np.full((2, len(suspect)), np.inf)
+        sums[:, suspect] = shares.sum(1), (shares * observing).sum(1)
+        return sums
 
     support, enough = support_in(data.sample.X), len(suspect) + data.rows.d
     doubtful = np.flatnonzero(support[1] < enough)
@@ -73,22 +76,23 @@ def find_support(
     return support
 
 
-def _shares(kernel: DirectKernel, part: Part) -> Array:
-    """Responsibilities (k, n), with zeros for rows of no weight."""
-    shares = np.zeros((len(kernel.means), len(part.rows)))
+def _shares(kernel: DirectKernel, components: Array, part: Part) -> Array:
+    """Responsibilities, shape (components, n); zero for rows of no weight."""
+    shares = np.zeros((len(components), len(part.rows)))
     sizes = BlockSizes(kernel.block_rows, kernel.block_rows)
     with np.errstate(all="ignore"):
         for block in Part(part.rows, part.weights, 0, part.columns).blocks(sizes):
-            shares[:, block.index] = normalize(kernel.log_joint(block)[0])
+            shares[:, block.index] = normalize(kernel.log_joint(block)[0])[components]
     return shares
 
 
 def _firmest_rows(kernel: DirectKernel, components: Array, count: int, part: Part) -> Array:
     rows = part.rows if part.columns is None else part.rows[:, part.columns]
     found = [np.empty((0, rows.shape[1]))]
-    for shares in _shares(kernel, part)[components]:
-        if len(own := np.flatnonzero(shares > 0.01)):
-            found.append(distinct_rows(rows[own[np.argsort(-shares[own])]])[0][:count])
+    for few in np.array_split(components, 1 + len(components) * len(rows) // SHARE_CELLS):
+        for shares in _shares(kernel, few, part):
+            if len(own := np.flatnonzero(shares > 0.01)):
+                found.append(distinct_rows(rows[own[np.argsort(-shares[own])]])[0][:count])
     return np.concatenate(found)
 
 

@@ -25,6 +25,9 @@ LINE_UP = (
     "random",
 )
 RESERVES = ("whitened", "random-rows", "whitened", "kmeans", "whitened", "random")
+# Multiplications in one pass of all starts: what goes unnoticed, and what is worth waiting for.
+CHEAP, AMPLE = 3e6, 1e9
+PARTITION_CELLS = 2**18
 REGROUPINGS = 10
 # Which component to split: the powers of its weight and width that count, and the noise added.
 SPLIT_TASTES = ((1, 2, 0.3), (1, 0, 1.0), (0, 2, 0.5), (1, 2, 0.5), (0, 0, 1.0))
@@ -56,7 +59,8 @@ class Explorer:
 
     def explore(self, count: int | None, strategy: str | None, *others: Entrant) -> list[Entrant]:
         """`count` fresh starts and the `others`, raced; the best is first."""
-        count = count or (1 if self.model.k == 1 else self.effort(3e6, len(LINE_UP), 40))
+        usual = self.effort(AMPLE, 4, self.effort(CHEAP, len(LINE_UP), 40))
+        count = count or (1 if self.model.k == 1 else usual)
         entrants = self.race.run([*others, *self._draw(count, strategy)])
         if len(entrants) == 1:
             return entrants
@@ -76,10 +80,14 @@ class Explorer:
         names = (
             [strategy] * count if strategy else list(islice(chain(LINE_UP, cycle(RESERVES)), count))
         )
+        # A partition is k × m numbers, so only a few are drawn at once.
+        most = min(
+            self.race.stack_size, max(1, PARTITION_CELLS // (self.model.k * self.data.sample.n))
+        )
         entrants = []
         for name in dict.fromkeys(names):
-            for first in range(0, names.count(name), self.race.stack_size):
-                size = min(self.race.stack_size, names.count(name) - first)
+            for first in range(0, names.count(name), most):
+                size = min(most, names.count(name) - first)
                 stack = draw_starts(name, size, self.cloud, self.model, self.sample, self.rng)
                 entrants += [Entrant(name, stack.take(i)) for i in range(size)]
         return entrants
@@ -93,7 +101,7 @@ class Explorer:
                 dataclasses.replace(best, parameters=parameters)
                 for parameters in self._regroupings(best.parameters)
             ]
-            proposals = self.race.sprint(self.race.sprint(proposals), REGROUPINGS // 2)[:2]
+            proposals = self.race.sprint(self.race.sprint(proposals), len(proposals) // 2)[:2]
             variants = self.race.sprint([best, *proposals, *variants[1:]], 3)
             if variants[0].rank < (best.rank[0], best.rank[1] + WORTH_REPEATING):
                 break
@@ -107,7 +115,7 @@ class Explorer:
             key=lambda pair: pair[0] / (1 / weights[pair[1]] + 1 / weights[pair[2]]),
         )
         log_widths = np.log(parameters.factors.diagonal(0, -2, -1)).mean((1, 2))
-        for i in range(REGROUPINGS):
+        for i in range(self.effort(AMPLE, 3, REGROUPINGS)):
             _, kept, freed = pairs[min(len(pairs), rng.geometric(0.3)) - 1]
             merged = moves.merge(parameters, kept, freed, self.model)
             by_weight, by_width, noise = SPLIT_TASTES[i % len(SPLIT_TASTES)]
@@ -137,4 +145,4 @@ class Explorer:
     def reuse(self, parameters: Parameters, kept: int, freed: int) -> Parameters:
         """The best new place for component `freed`, once it is merged into `kept`."""
         merged = moves.merge(parameters, kept, freed, self.model)
-        return self.race.run(self.splits(merged, freed, self.effort(2e6, 6, 12)))[0].parameters
+        return self.race.run(self.splits(merged, freed, self.effort(CHEAP, 6, 12)))[0].parameters

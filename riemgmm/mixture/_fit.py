@@ -48,7 +48,7 @@ def fit(
     - `init`: by default, varied starts race. A `Mixture`, labels (n,) or responsibilities (n, k)
       are the only start, and keep their order. "kmeans", "whitened", "k-means++", "random-rows"
       or "random" races starts of that kind alone.
-    - `n_init`: the number of raced starts; by default 8, or up to 40 on small data.
+    - `n_init`: the number of raced starts; by default from 4 on huge models to 40 on small ones.
     - `sample_weight`: frequencies, shape (n,).
     - `reg_covar`: the variance added to each column; by default it follows the column's units.
     - `fixed`: parameters of `init` to hold, as `["means"]` or `{"means": [0]}`.

@@ -87,6 +87,7 @@ class Likelihood:
         self.rows = rows
         self.floor = floor
         self.passes = 0
+        self._exact_streak = 0
         self._after_pass = after_pass
         # Weights are scaled to a mean of 1, which float32 can hold.
         self._weight_scale = rows.n / total_weight
@@ -144,7 +145,7 @@ class Likelihood:
 
     def _keeps(self, row_bytes: int, rough: bool) -> bool:
         """Whether to keep blocks: if they fit, once more passes are likely to follow."""
-        likely = rough or self.passes >= 2
+        likely = rough or self._exact_streak >= 2
         return likely and self.rows.can_keep_blocks and self.rows.n * row_bytes <= KEPT_BYTES
 
     def _kernel(self, densities: Densities, rough: bool) -> tuple[Kernel[Any], bool]:
@@ -180,6 +181,7 @@ class Likelihood:
         task = _Pass(complete, incomplete, shape[-1], self._weight_scale, **options)
         value, whole, moments = self.rows.sum(task, sizes, keep)
         self.passes += len(value)
+        self._exact_streak = 0 if complete.rough else self._exact_streak + 1
         self._after_pass()
         if isinstance(whole, np.ndarray):
             moments = moments + complete.moments(whole)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from riemgmm._arrays import Array
+from riemgmm.mixture._data.blocks import TILE
 from riemgmm.mixture._data.dataset import Dataset
 from riemgmm.mixture._degeneracy import EMPTY, Diagnosis, diagnose, find_collapse
 from riemgmm.mixture._likelihood import Likelihood
@@ -14,7 +15,7 @@ from riemgmm.mixture._parameters import Parameters
 # A degenerate fit beats a sound one only if, without its spikes, it is better by this much, in nats
 # a row. That happens when the sound one has stretched a cluster's component over stray rows.
 DEGENERACY_PENALTY = 0.5
-STACK_CELLS = 2**22
+STACK_CELLS = 2**19
 ROUND_STEPS = 6
 SETTLED = 1e-5
 
@@ -41,7 +42,7 @@ class Race:
         self.data, self.model, self.likelihood = data, model, likelihood
         self.flat, self.all_rows = flat, all_rows
         g, e = model.kind.block_shape(model.d)
-        self.stack_size = max(1, STACK_CELLS // (model.k * max(g * (e + 1) ** 2, data.sample.n)))
+        self.stack_size = max(1, STACK_CELLS // (model.k * max(g * (e + 1) ** 2, TILE)))
 
     def rank(
         self, log_likelihood: float, found: Diagnosis, thin_counts: bool

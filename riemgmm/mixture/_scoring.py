@@ -85,11 +85,11 @@ class Scorer:
         """Σ_j r_j(offset_j + loading_j·z_j), shape (b, p), from (k, p) and (k, p, d)."""
         log_joint, terms = self.direct.log_joint(block)
         shares = normalize(log_joint)
-        expected: Array = shares.T @ offsets
+        expected: Array = offsets.T @ shares
         if loadings is not None:
             weighted = np.multiply(terms.z, shares[:, None], out=terms.z).reshape(-1, block.size)
-            expected += weighted.T @ loadings.mT.reshape(len(weighted), -1)
-        return expected
+            expected += loadings.swapaxes(0, 1).reshape(len(expected), -1) @ weighted
+        return expected.T
 
     def impute(self, block: Block) -> Array:
         """Shape (b, d)."""

@@ -267,7 +267,7 @@ def test_progress_shows_only_on_a_terminal_when_slow(capsys, monkeypatch, termin
         ([1, 2], 1, {"fixed": {"means": [1]}, "init": Mixture([1], [0], [1])}, "from 0 to 0"),
         ([[1, 2]], 1, {"mean_manifold": Sphere(2), "solver": "em"}, "another solver"),
         (np.broadcast_to(0.0, (10**9, 9000)), 2, {}, "GB.*8,192 columns"),
-        (np.broadcast_to(0.0, (10**9, 8000)), 60_000, {}, "GB.*this machine has"),
+        (np.broadcast_to(0.0, (10**9, 8000)), 4000, {}, "GB.*this machine has"),
     ],
 )
 def test_bad_input_is_refused_by_name(X, k, options, message):

@@ -22,6 +22,11 @@ def likelihood(X, weights=None, floor=0.0):
     return Likelihood(rows, total, np.full(X.shape[1], floor))
 
 
+def third_pass(rows, mixture, **options):
+    """On few rows, float64 features are built only once passes recur."""
+    return [rows.statistics(mixture._parameters, **options) for _ in range(3)][-1]
+
+
 def as_blocks(moments, mixture):
     if not mixture._kind.diagonal:
         return moments[:, None]
@@ -38,9 +43,7 @@ def test_every_kernel_gives_the_obvious_value_and_moments(kind, k, d, gaps):
     value = np.average(obvious.logpdf(mixture, X), weights=weights)
     moments = as_blocks(obvious.moments(mixture, X, weights), mixture)
     for options, tolerance in [({"exact": True}, 1e-12), ({}, 1e-11), ({"rough": True}, 1e-4)]:
-        rows = likelihood(X, weights)
-        rows.passes = 9  # Features are built only once several passes have been made.
-        found = rows.statistics(mixture._parameters, **options)
+        found = third_pass(likelihood(X, weights), mixture, **options)
         assert found.log_likelihood == pytest.approx(value, abs=tolerance)
         assert_allclose(found.moments, moments, atol=tolerance, rtol=0)
 
@@ -52,9 +55,7 @@ def test_a_narrow_distant_component_keeps_its_digits(rough):
     means[0], covariances[0] = 1e4, 1e-8 * np.eye(2)
     mixture = Mixture(wide.weights, means, covariances)
     X = mixture.sample(300, rng=0)
-    rows = likelihood(X)
-    rows.passes = 9
-    found = rows.statistics(mixture._parameters, rough=rough)
+    found = third_pass(likelihood(X), mixture, rough=rough)
     expected = obvious.moments(mixture, X, np.ones(300))
     assert found.rough == rough
     assert_allclose(found.moments[0, 0], expected[0], atol=1e-10)

@@ -115,7 +115,7 @@ class Dataset:
 
 def sample_size(k: int, d: int) -> int:
     """Enough rows to rank starts: 20 for each row that the covariances need, within 256 MB."""
-    return max(2048, 2 * k, min(20 * k * (d + 1), 2**25 // d))
+    return max(2048, 4 * k, min(20 * k * (d + 1), 2**25 // max(d, k)))
 
 
 def _typical_gap(ordered: Array) -> float:
