@@ -40,13 +40,15 @@ def at_better_thread_count(call):
 
 
 def main():
-    arguments = suite.parser(__doc__).parse_args()
+    parser = suite.parser(__doc__)
+    parser.add_argument("--n-init", type=int, default=1, help="of the fit that is timed")
+    arguments = parser.parse_args()
     ratios, matches, left_out = [], [], 0
     for data in suite.load(arguments):
         gaps = []
         for seed in range(arguments.seeds):
             ours, result = suite.timed(partial(riemgmm.fit, data.X, data.k, rng=seed), repeats=3)
-            model = GaussianMixture(data.k, random_state=seed)
+            model = GaussianMixture(data.k, n_init=arguments.n_init, random_state=seed)
             ratios.append(at_better_thread_count(partial(model.fit, data.X))[0] / ours)
             score, spiked = best_of_ten(data, seed)
             gaps.append(result.log_likelihood / len(data.X) - score)

@@ -181,6 +181,10 @@ def diagnose(
         suspect |= (parameters.weights < EMPTY) & ~(
             model.held.covariances if model.held else np.False_
         )
+    if suspect.any() and model.held is None and not data.survey.has_missing:
+        # No distinct row outweighs the heaviest, so a heavy component must have many.
+        heaviest = np.asarray(data.sample.weights).max()
+        suspect &= parameters.weights < 2 * (model.k + model.d) * heaviest
     if not suspect.any():
         return Diagnosis(parameters, suspect, collapse)
     support = find_support(parameters, suspect, collapse.columns, data, all_rows)
