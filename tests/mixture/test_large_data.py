@@ -24,7 +24,12 @@ UNEVEN = ((7, 0, 12_000, 1, 7992), (3, 1))
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    # No dashboard; even so the scheduler opens an HTTP port, so give it a free local one.
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster, set_as_default=False) as client,

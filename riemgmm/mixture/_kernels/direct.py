@@ -40,8 +40,9 @@ class DirectKernel(Kernel[Whitened]):
         self.whiteners = densities.whiteners.reshape(count, -1, self.e).astype(dtype, order="C")
         self.log_peaks = densities.log_peaks[:, None]
         # Few enough rows for the cache, and enough to pay for the loop over components.
-        least = min(512, 2**22 / self.means.size) if self.e >= WIDE else 0
-        self.block_rows = whole_tiles(max(BLOCK_CELLS / self.means.size, least))
+        cells, wide = self.means.size, self.e >= WIDE
+        least = max(min(2048, 2**20 / cells), min(512, 2**22 / cells)) if wide else 0
+        self.block_rows = whole_tiles(max(BLOCK_CELLS / cells, least))
 
     def _whiten(self, block: Block) -> Array:
         """z, shape (K, d, b), with x = μ in missing cells."""

@@ -15,7 +15,7 @@ from riemgmm.mixture._kernels.kernel import Densities, Kernel, whole_tiles
 from riemgmm.mixture._kernels.scratch import aligned, scratch
 
 LOG_JOINT_BYTES = 3 * 2**19
-FEATURE_BYTES = 2**22
+FEATURE_CELLS = 2**20
 # OpenBLAS multiplies without packing, several times faster, up to this many entries of the result.
 UNPACKED_ENTRIES = 1200
 LONG_ROW = 48
@@ -143,7 +143,7 @@ class FeatureKernel(Kernel[Array]):
         self.block_rows = whole_tiles(
             min(
                 max(LOG_JOINT_BYTES / (count * size), 512),
-                FEATURE_BYTES / (self.coefficients.shape[1] * size),
+                FEATURE_CELLS / self.coefficients.shape[1],
             )
         )
 
