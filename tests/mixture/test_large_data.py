@@ -2,6 +2,7 @@ import os
 import signal
 import tracemalloc
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -39,9 +40,7 @@ def client():
 
 @pytest.fixture
 def on_cluster(client):
-    import dask
-
-    with client.as_current(), dask.config.set(scheduler=client.get):
+    with client.as_current(), dask.config.set(scheduler="distributed"):
         yield client
 
 
@@ -160,3 +159,4 @@ def test_losing_a_worker_changes_nothing(on_cluster):
     undisturbed = fit(lazy, 3, init=TRUTH).mixture
     assert fit(lazy, 3, init=TRUTH, callback=kill_a_worker).mixture == undisturbed
     assert len(killed) == 1
+    on_cluster.wait_for_workers(2, timeout=60)
