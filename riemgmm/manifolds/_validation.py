@@ -44,7 +44,7 @@ def stack_shape(k: Copies) -> tuple[int, ...]:
 
 def check_choice(name: str, value: str, choices: Collection[str]) -> None:
     """Raise unless the option `name` is one of `choices`."""
-    if value not in choices:
+    if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 

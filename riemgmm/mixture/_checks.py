@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
+from riemgmm.manifolds._validation import check_choice
+
 T = TypeVar("T")
 
 MAX_COLUMNS = 8192
@@ -16,8 +18,7 @@ WORKING_COPIES = 24
 
 def choose(name: str, value: Any, choices: Mapping[str, T]) -> T:
     """The entry of `choices` that the option `name` asks for."""
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+    check_choice(name, value, choices)
     return choices[value]
 
 

@@ -171,9 +171,7 @@ class Diagnosis(NamedTuple):
         return 0.5 * float(weights[spiked] @ widening)
 
 
-def diagnose(
-    parameters: Parameters, model: Model, data: Dataset, all_rows: bool = False
-) -> Diagnosis:
+def diagnose(parameters: Parameters, model: Model, data: Dataset, all_rows: bool) -> Diagnosis:
     """Examine one mixture. Only a collapsed or empty component can be thin."""
     collapse = find_collapse(parameters, model, data)
     suspect = collapse.directions > 0

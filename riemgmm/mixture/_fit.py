@@ -106,7 +106,7 @@ def fit_quietly(
 def _given_start(job: Job, search: Search) -> Parameters:
     model = search.model
     if isinstance(job.init, Mixture):
-        return model.hold(given.from_mixture(job.varying_init, model.kind))
+        return job.mixture_start(model)
     in_order = job.likelihood(job.data.rows)
     start = given.from_memberships(job.init, job.data, model, in_order)
     job.full.passes += in_order.passes

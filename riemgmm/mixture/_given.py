@@ -126,4 +126,4 @@ def from_memberships(init: Any, data: Dataset, model: Model, full: Likelihood) -
         start = model.em_step(start, full.statistics(start, given=given, exact=True))
         if round_ and (diagonals(start.factors) > 0.1 * before).all():
             break
-    return start._replace(weights=np.maximum(start.weights, SMALLEST_WEIGHT))
+    return start

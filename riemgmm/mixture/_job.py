@@ -101,6 +101,10 @@ class Job:
         model = Model(kind, k, self.data.rows.d, held, self.options.mean_manifold)
         return Search(self.data, model, self.full, self.rng)
 
+    def mixture_start(self, model: Model) -> Parameters:
+        """The `Mixture` given as `init`, as a start for `model`."""
+        return model.hold(given.from_mixture(self.varying_init, model.kind))
+
     def settings(self, search: Search) -> Settings:
         """How `search` finishes a start."""
         options, callback = self.options, self.options.callback

@@ -28,7 +28,7 @@ class Entrant:
     parameters: Parameters
     log_likelihood: float = -np.inf
     sound: bool = True
-    promising: bool = True  # It has no degeneracy that another start might avoid.
+    clean: bool = True  # It has no degeneracy that another start might avoid.
     rank: tuple[bool, float] = (True, np.inf)
 
 
@@ -95,7 +95,7 @@ class Race:
         suspect = np.ravel(collapsed | (stack.weights < EMPTY).any(-1))
         for i, entrant in enumerate(entrants):
             entrant.parameters, entrant.log_likelihood = stack.take(i), float(values[i])
-            entrant.sound = entrant.promising = True
+            entrant.sound = entrant.clean = True
             entrant.rank = True, entrant.log_likelihood
             if suspect[i]:
                 self._judge(entrant)
@@ -108,6 +108,6 @@ class Race:
                 self.likelihood.statistics(found.parameters).log_likelihood
             )
         entrant.sound = not found.degenerate.any()
-        entrant.promising = self.is_clean(found)
+        entrant.clean = self.is_clean(found)
         # A rare cluster is thin in the sample, but may not be in all the rows.
         entrant.rank = self.rank(entrant.log_likelihood, found, self.all_rows)

@@ -107,8 +107,8 @@ class Search:
                 spent = sum(finish.run.evaluations for finish in finishes.values())
                 if best.clean or spent > PATIENCE:
                     break
-                hope = entrant.rank[0], entrant.rank[1] + HOPE * entrant.promising
-                if hope <= best.rank or not (entrant.promising or i == 1):
+                hope = entrant.rank[0], entrant.rank[1] + HOPE * entrant.clean
+                if hope <= best.rank or not (entrant.clean or i == 1):
                     continue
             finishes[i] = self.finish(entrant.parameters, settings)
             if finishes[i].run.reason is StopReason.CALLBACK:
@@ -153,10 +153,8 @@ class Search:
                 value = float(self.full.statistics(found.parameters).log_likelihood)
                 break
             start, model = found.parameters, model.holding(found.thin, found.parameters)
-        found, counts = (
-            found._replace(thin=thin),
-            objective.accepted.statistics.moments[:, 0, -1, -1],
-        )
+        found = found._replace(thin=thin)
+        counts = objective.accepted.statistics.moments[:, 0, -1, -1]
         if not found.degenerate.any():
             return Finish(run, counts, found, value, (True, value), clean=True)
         race = self.explorer.race

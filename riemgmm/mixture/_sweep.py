@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from riemgmm.mixture import _given as given
 from riemgmm.mixture._covariance import CovarianceType
 from riemgmm.mixture._job import Job
 from riemgmm.mixture._mixture import Mixture
@@ -32,8 +31,7 @@ class Candidate:
         search, settings = self.search, job.settings(self.search)
         self._announce()
         if isinstance(job.init, Mixture) and k == job.init.n_components:
-            start = search.model.hold(given.from_mixture(job.varying_init, kind))
-            entrants = [Entrant("given", start)]
+            entrants = [Entrant("given", job.mixture_start(search.model))]
         elif smaller is None:
             entrants = search.explorer.explore(job.options.n_init, self._strategy)
         else:

@@ -8,11 +8,9 @@ import numpy as np
 from riemgmm._arrays import Array
 from riemgmm.manifolds._manifold import Manifold, Point
 from riemgmm.manifolds._validation import as_count
-from riemgmm.optimize._line_search import Armijo, LineSearch, check_line_search
+from riemgmm.optimize._line_search import SUFFICIENT_DECREASE, Armijo, LineSearch, check_line_search
 from riemgmm.optimize._objective import Evaluation
 from riemgmm.optimize._solver import Evaluator, Solver, Steps, StopReason, check_range
-
-SUFFICIENT_DECREASE = 1e-4
 
 
 @dataclass(frozen=True)

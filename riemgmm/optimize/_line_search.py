@@ -13,6 +13,7 @@ from riemgmm.optimize._solver import Evaluator, check_range
 
 Found: TypeAlias = tuple[Evaluation[Point], float] | None
 
+SUFFICIENT_DECREASE = 1e-4
 # A search gives up after this many trials whose costs are all lost in rounding.
 _MAX_BLIND_TRIALS = 5
 
@@ -49,7 +50,7 @@ class Armijo(LineSearch):
     any decrease. Where rounding hides the decrease, it goes by slopes, as `StrongWolfe` does.
     """
 
-    sufficient_decrease: float = 1e-4
+    sufficient_decrease: float = SUFFICIENT_DECREASE
     max_trials: int = 30
     contraction: float | None = None
     min_length: float = 0.0
@@ -155,7 +156,7 @@ class StrongWolfe(LineSearch):
     slopes at both ends stands in for it: the approximate Wolfe test of Hager and Zhang (2005).
     """
 
-    sufficient_decrease: float = 1e-4
+    sufficient_decrease: float = SUFFICIENT_DECREASE
     curvature: float = 0.9
     max_trials: int = 30
 
