@@ -1,6 +1,6 @@
 """What the caller supplies of the answer: a start, and the parameters to hold."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,7 +18,7 @@ from riemgmm.mixture._parameters import SMALLEST_WEIGHT, Parameters
 from riemgmm.mixture._starts import Cloud
 from riemgmm.mixture._validation import conforming_blocks
 
-Fixed: TypeAlias = str | Iterable[str] | Mapping[str, Any] | None
+Fixed: TypeAlias = str | Collection[str] | Mapping[str, Any] | None
 
 # Each round gains seven digits on a cluster that is tiny beside the data's range.
 LABEL_ROUNDS = 5
@@ -49,7 +49,8 @@ def from_mixture(init: Mixture, kind: CovarianceType) -> Parameters:
 
 def fixed_names(fixed: Fixed) -> list[str]:
     """The kinds of parameter that `fixed` names."""
-    if fixed is not None and not np.iterable(fixed):
+    # It is read more than once, so an iterator would hold nothing the second time.
+    if fixed is not None and not isinstance(fixed, Collection):
         raise ValueError(f"fixed must be like ['means'] or {{'means': [0]}}; got {fixed!r}.")
     return [] if fixed is None else [fixed] if isinstance(fixed, str) else list(fixed)
 

@@ -263,6 +263,7 @@ def test_progress_shows_only_on_a_terminal_when_slow(capsys, monkeypatch, termin
         ([1, 2], 2, {"init": Mixture([1], [0], [1])}, "1 components"),
         ([[1, 2]], 1, {"init": Mixture([1], [0], [1])}, "1 columns"),
         ([1, 2], 1, {"fixed": ["means"]}, "Mixture as init"),
+        ([1, 2], 1, {"fixed": iter(["means"]), "init": Mixture([1], [0], [1])}, "must be like"),
         ([1, 2], 1, {"fixed": ["mean"], "init": Mixture([1], [0], [1])}, "'means'"),
         ([1, 2], 1, {"fixed": {"means": [1]}, "init": Mixture([1], [0], [1])}, "from 0 to 0"),
         ([[1, 2]], 1, {"mean_manifold": Sphere(2), "solver": "em"}, "another solver"),
