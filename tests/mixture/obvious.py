@@ -89,3 +89,17 @@ def agreement(labels, truth):
 def assert_same_mixture(a, b, tolerance):
     for name in ("weights", "means", "covariances"):
         np.testing.assert_allclose(getattr(a, name), getattr(b, name), tolerance, tolerance)
+
+
+def em_step(mixture, X):
+    """The weights, means and covariances after one step of EM."""
+    shares, d = responsibilities(mixture, X), X.shape[1]
+    weights = shares.mean(0)
+    full = np.array([np.cov(X.T, aweights=own, bias=True) for own in shares.T]).reshape(-1, d, d)
+    covariances = {
+        "full": full,
+        "tied": np.broadcast_to(np.tensordot(weights, full, 1), full.shape),
+        "diag": full * np.eye(d),
+        "spherical": full.trace(0, 1, 2)[:, None, None] / d * np.eye(d),
+    }[mixture.covariance_type]
+    return weights, shares.T @ X / shares.sum(0)[:, None], covariances

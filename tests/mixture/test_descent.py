@@ -1,0 +1,85 @@
+"""What makes the fit faster than EM, and its word "converged" true."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from riemgmm import Mixture, fit
+from riemgmm.mixture import _likelihood
+from riemgmm.mixture._model import Model
+from riemgmm.mixture._objective import MixtureObjective
+from tests.mixture import obvious
+from tests.mixture.obvious import TYPES, random_mixture
+from tests.mixture.test_fit import SOLVERS, overlapping
+from tests.mixture.test_pass import likelihood
+
+
+def crowded(seed):
+    """Overlapping clusters of very unequal weight, and the mixture that they came from."""
+    equal = random_mixture(5, 3, seed=seed, spread=0.9)
+    truth = Mixture([0.6, 0.25, 0.1, 0.03, 0.02], equal.means, equal.covariances)
+    return truth.sample(10_000, rng=seed), truth
+
+
+def test_the_default_solver_needs_a_fraction_of_the_passes_of_em():
+    ratios = []
+    for X, start in map(crowded, range(5)):
+        ours, em = fit(X, 5, init=start), fit(X, 5, init=start, solver="em")
+        assert ours.log_likelihood > em.log_likelihood - 2e-6 * len(X)
+        ratios.append(em.n_passes / ours.n_passes)
+    assert np.exp(np.log(ratios).mean()) > 5
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_a_unit_preconditioned_step_is_the_step_of_em(kind):
+    """To first order, so the start is near the optimum."""
+    truth = random_mixture(3, 2, kind)
+    X = truth.sample(40_000, rng=0)
+    objective = MixtureObjective(likelihood(X), Model(truth._kind, 3, 2))
+    here = objective.evaluate(objective.point(truth._parameters))
+    step = objective.manifold.retraction(here.point, -here.precondition(here.gradient))
+    weights, means, factors = objective.parameters(step)
+    found = weights, means.reshape(3, 2), truth._kind.matrices(factors @ factors.mT)
+    before = truth.weights, truth.means, truth.covariances
+    for ours, em, start in zip(found, obvious.em_step(truth, X), before, strict=True):
+        assert_allclose(ours, em, rtol=0, atol=0.03 * abs(em - start).max())
+
+
+@pytest.mark.parametrize(
+    ("solver", "tol", "weight", "gap"), [("em", 1e-6, 0.2, 0.4), ("lbfgs", 1e-4, 0.1, 0.6)]
+)
+def test_a_plateau_is_not_taken_for_the_optimum(solver, tol, weight, gap):
+    """Two near twins part very slowly at first, while the gains of the first steps die away."""
+    X = overlapping()
+    means = X.mean() + gap * np.array([1 - weight, -weight])
+    start = Mixture([weight, 1 - weight], means, [X.var() - gap**2 * weight * (1 - weight)] * 2)
+    result = fit(X, 2, init=start, solver=solver, tol=tol, rng=0)
+    assert result.converged
+    assert result.log_likelihood > -8280.997 - tol * len(X)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_each_step_raises_the_likelihood_as_the_history_says(solver):
+    X, start = crowded(0)
+    states = []
+    result = fit(X[:1000], 5, init=start, solver=solver, tol=1e-4, callback=states.append)
+    costs = [
+        -obvious.logpdf(each, X[:1000]).mean() for each in (start, *(s.mixture for s in states))
+    ]
+    assert (np.diff(costs) < 0).all()
+    assert_allclose([record.cost for record in result.history], costs, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("given", [True])
+def test_n_passes_counts_the_rows_that_were_processed(given, monkeypatch):
+    X, start = crowded(0)
+    rows, exponentiate = [], _likelihood.exponentiate
+
+    def counted(log_joint):
+        rows.append(log_joint.size / 5)
+        return exponentiate(log_joint)
+
+    monkeypatch.setattr(_likelihood, "exponentiate", counted)
+    result = fit(X, 5, init=start if given else None, rng=0)
+    # Scoring the answer is one more pass.
+    assert result.n_passes == pytest.approx(sum(rows) / len(X) + 1)
