@@ -3,11 +3,11 @@
 import numpy as np
 
 from benchmarks.suite import NEAR, REG_COVAR
-from riemgmm.mixture._descent import descend
 from riemgmm.mixture._given import from_mixture
 from riemgmm.mixture._job import Options, open_job
-from riemgmm.mixture._objective import MixtureObjective
-from riemgmm.mixture._parameters import Parameters
+from riemgmm.mixture._local.descent import descend
+from riemgmm.mixture._local.objective import MixtureObjective
+from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.optimize import Solver, StopReason
 
 

@@ -9,6 +9,11 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
 
+# A variance this small beside a column's own is rounding error.
+ROUNDING = 1e-13
+# Loose enough for parameters that were computed in float32.
+TOLERANCE = 1e-5
+
 
 @cache
 def identity(size: int) -> Array:
@@ -42,3 +47,48 @@ def invert_lower(factors: Array) -> Array:
         return 1 / factors
     # LU never pivots an upper triangle, so rows of very different scale lose no digits.
     return np.linalg.inv(factors.mT).mT
+
+
+def congruence(transform: Array, matrices: Array) -> Array:
+    """TMTᵀ for symmetric M. It is symmetrised only to stop rounding errors from growing."""
+    return symmetrize(transform @ matrices @ transform.mT)
+
+
+def outer(left: Array, right: Array) -> Array:
+    """abᵀ over the last axis: (..., p), (..., q) → (..., p, q)."""
+    products: Array = left[..., :, None] * right[..., None, :]
+    return products
+
+
+def matvec(matrices: Array, vectors: Array) -> Array:
+    """Av over the last axes: (..., p, q), (..., q) → (..., p)."""
+    products: Array = (matrices @ vectors[..., None])[..., 0]
+    return products
+
+
+def is_symmetric(matrices: Array) -> bool:
+    """Whether each of (..., d, d) is symmetric to single precision, in its diagonal's units."""
+    roots = np.sqrt(np.abs(diagonals(matrices)))
+    return not (np.abs(matrices - matrices.mT) > TOLERANCE * outer(roots, roots)).any()
+
+
+def from_spectrum(vectors: Array, values: Array) -> Array:
+    """Q diag(λ) Qᵀ, for Q (..., p, q) and λ (..., q)."""
+    return symmetrize((vectors * values[..., None, :]) @ vectors.mT)
+
+
+def clear_of_rounding(covariances: Array) -> Array:
+    """Covariances (..., e, e), with a ridge on any that rounding could make indefinite."""
+    e = covariances.shape[-1]
+    if e == 1:
+        return covariances
+    variances = diagonals(covariances)[..., None] * identity(e)
+    try:
+        cholesky(covariances - ROUNDING * variances)
+    except np.linalg.LinAlgError:
+        scales = np.sqrt(diagonals(covariances))
+        correlations = covariances / scales[..., None] / scales[..., None, :]
+        least = np.linalg.eigvalsh(correlations)[..., :1, None]
+        ridges = np.where(least < 2 * ROUNDING, e * ROUNDING - least, 0)
+        covariances = covariances + ridges * variances
+    return covariances

@@ -5,6 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from riemgmm.mixture._distribution.validation import check_covariances
+
 try:
     from sklearn.base import BaseEstimator, DensityMixin
     from sklearn.exceptions import ConvergenceWarning
@@ -15,18 +17,18 @@ except ImportError as error:
     ) from error
 
 from riemgmm._arrays import Array, Seed, invert_lower, symmetrize
+from riemgmm._checks import choose, whole_number
 from riemgmm.mixture import FitState, Mixture
-from riemgmm.mixture._checks import choose, whole_number
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.dataset import FLOOR_SHARE
 from riemgmm.mixture._fit import fit_quietly
 from riemgmm.mixture._given import fixed_names
 from riemgmm.mixture._job import Options
-from riemgmm.mixture._model import Model
+from riemgmm.mixture._model.model import Model
 from riemgmm.mixture._report import warn_about
 from riemgmm.mixture._result import information_criteria
-from riemgmm.mixture._starts import STRATEGIES
+from riemgmm.mixture._search.starts import STRATEGIES
 
 __all__ = ["GaussianMixture"]
 
@@ -190,10 +192,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         _check_shape("means_init", means, (k, d))
         if self.precisions_init is not None:
             precisions = _matrices("precisions_init", self.precisions_init, kind, k, d)
-            try:
-                np.linalg.cholesky(precisions)
-            except np.linalg.LinAlgError:
-                raise ValueError("precisions_init must be positive definite.") from None
+            check_covariances(precisions, "precisions_init")
             covariances = np.linalg.inv(precisions)
         if weights is None or means is None or covariances is None:
             if means is not None:

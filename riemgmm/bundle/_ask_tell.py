@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from riemgmm._arrays import Array, Seed
+from riemgmm._checks import check_choice, whole_number
 from riemgmm.bundle._inputs import as_deviations, as_reals, as_start
 from riemgmm.bundle._model_search import ModelSearch
 from riemgmm.bundle._rank_search import default_population
 from riemgmm.bundle._search import ROUNDING, Outcome, SearchGaussian
 from riemgmm.bundle._strategy import Strategy
-from riemgmm.manifolds._validation import as_count, check_choice
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
@@ -57,14 +57,14 @@ class AskTell:
         _check_settings(self._x0, self._sigma0, target, xtol)
         check_choice("method", method, ("auto", "rank"))
         budget = 10_000 + 1_000 * d * d if max_evaluations is None else max_evaluations
-        self._budget = as_count(budget, "max_evaluations")
+        self._budget = whole_number("max_evaluations", budget)
         self._target, self._xtol = target, xtol
         if restarts is None:
             restarts = 0 if target is None else 5
-        self._restarts = as_count(restarts, "restarts", 0)
+        self._restarts = whole_number("restarts", restarts, 0)
         self._rng = np.random.default_rng(rng)
         self._strategy = self._descent(
-            method == "auto" and d <= MAX_MODEL_DIMENSION, as_count(batch_size, "batch_size")
+            method == "auto" and d <= MAX_MODEL_DIMENSION, whole_number("batch_size", batch_size)
         )
         self._points, self._values = np.empty((0, d)), np.empty(0)
         self._waiting = np.empty(0, dtype=bool)

@@ -13,11 +13,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from riemgmm._arrays import Array, cholesky, identity, invert_lower, symmetrize
+from riemgmm._arrays import Array, cholesky, congruence, identity, invert_lower, outer, symmetrize
+from riemgmm._checks import check_choice
 from riemgmm.bundle._inputs import as_reals
 from riemgmm.manifolds import Gaussian, Gaussians
-from riemgmm.manifolds._cone import congruence, outer
-from riemgmm.manifolds._validation import check_choice
 
 Connection: TypeAlias = Literal["e", "m", "riemannian"]
 

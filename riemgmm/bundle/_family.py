@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from riemgmm._arrays import Array, symmetrize
+from riemgmm._arrays import Array, outer, symmetrize
 from riemgmm.bundle._connections import Connection, geodesic, mixture_share
 from riemgmm.manifolds import Gaussian, Gaussians, Manifold
-from riemgmm.manifolds._cone import outer
 
 MAX_BASIS_ENTRIES = 2**25
 

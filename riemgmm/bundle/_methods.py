@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from riemgmm._arrays import Array, Seed
+from riemgmm._checks import check_choice
 from riemgmm.bundle._connections import Connection
 from riemgmm.bundle._expected_cost import DUAL, Expectation, ExpectedCost
 from riemgmm.bundle._family import ExponentialFamily
@@ -15,7 +16,6 @@ from riemgmm.bundle._rules import Rule
 from riemgmm.bundle._terms import Function
 from riemgmm.manifolds import Gaussian, Gaussians
 from riemgmm.manifolds._manifold import Point
-from riemgmm.manifolds._validation import check_choice
 from riemgmm.optimize import (
     Armijo,
     Evaluation,

@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from riemgmm._arrays import Array, identity, invert_lower
+from riemgmm._arrays import Array, congruence, identity, invert_lower, outer
 from riemgmm.bundle._connections import score
 from riemgmm.bundle._inputs import as_reals
 from riemgmm.manifolds import Gaussian, Gaussians
-from riemgmm.manifolds._cone import congruence, outer
 
 
 def hermite_statistics(x: Any) -> Array:

@@ -8,8 +8,8 @@ from typing import ClassVar
 import numpy as np
 
 from riemgmm._arrays import Array, Seed
+from riemgmm._checks import whole_number
 from riemgmm.bundle._quadratic import coefficient_count
-from riemgmm.manifolds._validation import as_count
 
 # The most numbers that a rule's nodes may take: 64 MiB.
 MAX_ENTRIES = 2**23
@@ -38,7 +38,7 @@ class GaussHermite(Rule):
     def nodes(self, d: int) -> tuple[Array, Array]:
         from scipy.special import roots_hermitenorm
 
-        order = as_count(self.order, "order", 3)
+        order = whole_number("order", self.order, 3)
         if d * math.log(order) > math.log(MAX_GRID + 0.5):
             raise ValueError(
                 f"a grid of {order}^{d} nodes is over the limit of {MAX_GRID:,}; use "
@@ -66,7 +66,7 @@ class MonteCarlo(Rule):
         coefficients = coefficient_count(d)
         default = max(512, 1 << (6 * coefficients).bit_length())
         asked = default if self.samples is None else self.samples
-        count = as_count(asked, f"samples, to fit a quadratic at d = {d},", 3 * coefficients)
+        count = whole_number(asked, f"samples, to fit a quadratic at d = {d},", 3 * coefficients)
         if count * d > MAX_ENTRIES:
             raise ValueError(
                 f"{count:,} samples at d = {d} are over the limit of {MAX_ENTRIES // d:,}; use "

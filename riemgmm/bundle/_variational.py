@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from riemgmm._arrays import Array, Seed
+from riemgmm._checks import whole_number
 from riemgmm.bundle._expected_cost import Expectation, ExpectedCost
 from riemgmm.bundle._family import ExponentialFamily
 from riemgmm.bundle._inputs import as_deviations, as_start
@@ -17,7 +18,6 @@ from riemgmm.bundle._methods import NEWTON
 from riemgmm.bundle._rules import MAX_ENTRIES, QuasiMonteCarlo, Rule
 from riemgmm.bundle._terms import Function, SumOfTerms
 from riemgmm.manifolds import Gaussian
-from riemgmm.manifolds._validation import as_count
 from riemgmm.optimize import Armijo, Evaluator, GradientDescent, Solver, State, minimize
 from riemgmm.optimize._solver import COST_NOISE
 from riemgmm.optimize._trust_regions import truncated_cg
@@ -89,7 +89,7 @@ def fit_gaussian(
     family = ExponentialFamily(d, "e", free)
     divergence = partial(_Divergence, log_density, family, temperature=1.0)
     start = Gaussian(mean, np.diag(as_deviations(sigma0, d)))
-    descent = _Descent(start, as_count(max_iterations, "max_iterations"))
+    descent = _Descent(start, whole_number("max_iterations", max_iterations))
     while True:
         rule = QuasiMonteCarlo(samples, rng) if adaptive else rule
         fit = descent.run(divergence(rule=rule, vectorized=vectorized, rng=rng))

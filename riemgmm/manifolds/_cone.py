@@ -6,9 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riemgmm._arrays import Array, Seed, cholesky, diagonals, invert_lower, symmetrize
+from riemgmm._arrays import (
+    Array,
+    Seed,
+    cholesky,
+    congruence,
+    from_spectrum,
+    invert_lower,
+    is_symmetric,
+    symmetrize,
+)
 from riemgmm.manifolds._manifold import Manifold, dot_each
-from riemgmm.manifolds._validation import TOLERANCE
 
 
 class Frame(NamedTuple):
@@ -98,34 +106,6 @@ def cholesky_with_inverse(matrices: Array) -> tuple[Array, Array]:
     """L and L⁻¹ of (..., d, d)."""
     factor = cholesky(matrices)
     return factor, invert_lower(factor)
-
-
-def congruence(transform: Array, matrices: Array) -> Array:
-    """TMTᵀ for symmetric M. It is symmetrised only to stop rounding errors from growing."""
-    return symmetrize(transform @ matrices @ transform.mT)
-
-
-def outer(left: Array, right: Array) -> Array:
-    """abᵀ over the last axis: (..., p), (..., q) → (..., p, q)."""
-    products: Array = left[..., :, None] * right[..., None, :]
-    return products
-
-
-def matvec(matrices: Array, vectors: Array) -> Array:
-    """Av over the last axes: (..., p, q), (..., q) → (..., p)."""
-    products: Array = (matrices @ vectors[..., None])[..., 0]
-    return products
-
-
-def is_symmetric(matrices: Array) -> bool:
-    """Whether each of (..., d, d) is symmetric to single precision, in its diagonal's units."""
-    roots = np.sqrt(np.abs(diagonals(matrices)))
-    return not (np.abs(matrices - matrices.mT) > TOLERANCE * outer(roots, roots)).any()
-
-
-def from_spectrum(vectors: Array, values: Array) -> Array:
-    """Q diag(λ) Qᵀ, for Q (..., p, q) and λ (..., q)."""
-    return symmetrize((vectors * values[..., None, :]) @ vectors.mT)
 
 
 def random_covariance(rng: np.random.Generator, stack: tuple[int, ...], d: int) -> Array:

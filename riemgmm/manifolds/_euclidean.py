@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from riemgmm._arrays import Array, Seed
+from riemgmm._checks import whole_number
 from riemgmm.manifolds._manifold import DotProductManifold
-from riemgmm.manifolds._validation import Copies, positive_size, stack_shape, takes_lists
+from riemgmm.manifolds._validation import Copies, stack_shape, takes_lists
 
 
 class Euclidean(DotProductManifold[Array]):
@@ -15,7 +16,7 @@ class Euclidean(DotProductManifold[Array]):
     transport_is_isometric = True
 
     def __init__(self, *shape: int, k: Copies = None) -> None:
-        sizes = [positive_size("Each size of a Euclidean space", size) for size in shape]
+        sizes = [whole_number("Each size of a Euclidean space", size) for size in shape]
         self.tangent_shape = (*stack_shape(k), *sizes)
         self.dim = math.prod(self.tangent_shape)
 

@@ -13,8 +13,15 @@ gradient of ‖logm Λ‖² in K, so the search is a minimisation, with d(d − 
 
 import numpy as np
 
-from riemgmm._arrays import Array, diagonals, invert_lower, symmetrize
-from riemgmm.manifolds._cone import congruence, from_spectrum, outer
+from riemgmm._arrays import (
+    Array,
+    congruence,
+    diagonals,
+    from_spectrum,
+    invert_lower,
+    outer,
+    symmetrize,
+)
 
 _EPS = float(np.finfo(float).eps)
 # Below this distance the series for the log errs less than the rounding of Λ does.

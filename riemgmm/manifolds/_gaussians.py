@@ -5,18 +5,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riemgmm._arrays import Array, Seed, cholesky, diagonals, identity, invert_lower, symmetrize
-from riemgmm.manifolds._cone import congruence, is_symmetric, matvec, outer, random_covariance
+from riemgmm._arrays import (
+    Array,
+    Seed,
+    cholesky,
+    congruence,
+    diagonals,
+    identity,
+    invert_lower,
+    is_symmetric,
+    matvec,
+    outer,
+    symmetrize,
+)
+from riemgmm._checks import whole_number
+from riemgmm.manifolds._cone import random_covariance
 from riemgmm.manifolds._gaussian_geodesics import standard_exp, standard_log
 from riemgmm.manifolds._manifold import DotProductManifold, describe
-from riemgmm.manifolds._validation import (
-    Copies,
-    finite_copy,
-    parts_of,
-    positive_size,
-    shaped_copy,
-    stack_shape,
-)
+from riemgmm.manifolds._validation import Copies, finite_copy, parts_of, shaped_copy, stack_shape
 
 
 class Gaussian(NamedTuple):
@@ -63,7 +69,7 @@ class Gaussians(DotProductManifold[Gaussian]):
     transport_is_isometric = True
 
     def __init__(self, d: int, k: Copies = None) -> None:
-        self.d = d = positive_size("d", d)
+        self.d = d = whole_number("d", d)
         self.stack = stack_shape(k)
         self.tangent_shape = (*self.stack, d + 1, d + 1)
         self.dim = math.prod(self.stack) * d * (d + 3) // 2

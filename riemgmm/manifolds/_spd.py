@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from riemgmm._arrays import Array, Seed, symmetrize
+from riemgmm._arrays import Array, Seed, congruence, from_spectrum, symmetrize
+from riemgmm._checks import whole_number
 from riemgmm.manifolds._cone import (
     ConeManifold,
     cholesky_with_inverse,
-    congruence,
-    from_spectrum,
     random_covariance,
     symmetric_dim,
 )
 from riemgmm.manifolds._manifold import describe
-from riemgmm.manifolds._validation import Copies, positive_size, stack_shape, takes_lists
+from riemgmm.manifolds._validation import Copies, stack_shape, takes_lists
 
 
 class SPD(ConeManifold):
@@ -23,7 +22,7 @@ class SPD(ConeManifold):
     """
 
     def __init__(self, d: int, k: Copies = None) -> None:
-        self.d = positive_size("d", d)
+        self.d = whole_number("d", d)
         self.stack = stack_shape(k)
         self.tangent_shape = (*self.stack, self.d, self.d)
         self.dim = symmetric_dim(self.stack, self.d)

@@ -4,11 +4,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from riemgmm._arrays import Array, Seed, cholesky, symmetrize
-from riemgmm.manifolds._cone import ConeManifold, cholesky_with_inverse, congruence, outer
+from riemgmm._arrays import Array, Seed, cholesky, congruence, outer, symmetrize
+from riemgmm._checks import check_choice
+from riemgmm.manifolds._cone import ConeManifold, cholesky_with_inverse
 from riemgmm.manifolds._gaussians import Gaussian, Gaussians
 from riemgmm.manifolds._manifold import describe
-from riemgmm.manifolds._validation import TOLERANCE, Copies, check_choice, takes_lists
+from riemgmm.manifolds._validation import TOLERANCE, Copies, takes_lists
 
 
 class SPDBottomRight(ConeManifold):

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from riemgmm._arrays import Array, Seed
+from riemgmm._checks import whole_number
 from riemgmm.manifolds._manifold import DotProductManifold, describe
-from riemgmm.manifolds._validation import TOLERANCE, Copies, positive_size, stack_shape, takes_lists
+from riemgmm.manifolds._validation import TOLERANCE, Copies, stack_shape, takes_lists
 
 
 class Sphere(DotProductManifold[Array]):
@@ -17,7 +18,7 @@ class Sphere(DotProductManifold[Array]):
     """
 
     def __init__(self, n: int, k: Copies = None) -> None:
-        self.n = positive_size("n", n)
+        self.n = whole_number("n", n)
         self.stack = stack_shape(k)
         self.tangent_shape = (*self.stack, self.n)
         self.dim = math.prod(self.stack) * (self.n - 1)

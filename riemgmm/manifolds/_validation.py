@@ -1,14 +1,13 @@
 """Checks of what a caller hands to a manifold or a solver."""
 
-import operator
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import wraps
-from numbers import Integral
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from riemgmm._arrays import Array
+from riemgmm._checks import whole_number
 
 Copies: TypeAlias = int | tuple[int, ...] | None
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -17,35 +16,11 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 TOLERANCE = 1e-6
 
 
-def positive_size(name: str, size: int) -> int:
-    """`size` as an int of at least 1."""
-    if not isinstance(size, int | Integral) or size < 1:
-        raise ValueError(f"{name} must be a positive integer, not {size!r}.")
-    return int(size)
-
-
-def as_count(value: Any, name: str, least: int = 1) -> int:
-    """`value` as an integer of at least `least`; whole floats such as 1e4 pass."""
-    try:
-        count = int(value) if isinstance(value, float) and value.is_integer() else value
-        if operator.index(count) >= least:
-            return int(count)
-    except TypeError:
-        pass
-    raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
-
-
 def stack_shape(k: Copies) -> tuple[int, ...]:
     """The leading axes that hold `k` copies of a manifold."""
     if k is None:
         return ()
-    return tuple([positive_size("k", size) for size in (k if isinstance(k, tuple) else (k,))])
-
-
-def check_choice(name: str, value: str, choices: Collection[str]) -> None:
-    """Raise unless the option `name` is one of `choices`."""
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return tuple([whole_number("k", size) for size in (k if isinstance(k, tuple) else (k,))])
 
 
 def shaped_copy(value: Any, shape: tuple[int, ...], what: str, owner: object) -> Array:

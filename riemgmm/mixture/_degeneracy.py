@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riemgmm._arrays import Array, cholesky, diagonals, identity, invert_lower
+from riemgmm._arrays import Array, cholesky, clear_of_rounding, diagonals, identity, invert_lower
 from riemgmm.mixture._data.blocks import BlockSizes, Part
 from riemgmm.mixture._data.dataset import Dataset
 from riemgmm.mixture._data.distinct import distinct_rows
-from riemgmm.mixture._kernels.direct import DirectKernel
-from riemgmm.mixture._kernels.kernel import Densities, normalize
-from riemgmm.mixture._model import Model
-from riemgmm.mixture._parameters import Parameters
+from riemgmm.mixture._estep.direct import DirectKernel
+from riemgmm.mixture._estep.kernel import Densities, normalize
+from riemgmm.mixture._model.model import Model
+from riemgmm.mixture._model.parameters import Parameters
 
 # A variance this small beside a column's own is rounding, whatever the floor.
 ROUNDING = 1e-13
@@ -123,23 +123,6 @@ def shrink(
     shrunk = own * covariances[thin] + (1 - own) * model.kind.share(target)
     factors[thin] = cholesky(clear_of_rounding(shrunk))
     return parameters._replace(factors=factors)
-
-
-def clear_of_rounding(covariances: Array) -> Array:
-    """Covariances (..., e, e), with a ridge on any that rounding could make indefinite."""
-    e = covariances.shape[-1]
-    if e == 1:
-        return covariances
-    variances = diagonals(covariances)[..., None] * identity(e)
-    try:
-        cholesky(covariances - ROUNDING * variances)
-    except np.linalg.LinAlgError:
-        scales = np.sqrt(diagonals(covariances))
-        correlations = covariances / scales[..., None] / scales[..., None, :]
-        least = np.linalg.eigvalsh(correlations)[..., :1, None]
-        ridges = np.where(least < 2 * ROUNDING, e * ROUNDING - least, 0)
-        covariances = covariances + ridges * variances
-    return covariances
 
 
 class Diagnosis(NamedTuple):

@@ -4,18 +4,18 @@ from collections.abc import Callable
 from typing import Any
 
 from riemgmm._arrays import Array, Seed
+from riemgmm._checks import choose, whole_number
 from riemgmm.manifolds import Manifold
 from riemgmm.mixture import _given as given
-from riemgmm.mixture._checks import choose, whole_number
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
 from riemgmm.mixture._data import table
 from riemgmm.mixture._job import Job, Options, open_job
 from riemgmm.mixture._mixture import Mixture
-from riemgmm.mixture._parameters import Parameters
-from riemgmm.mixture._race import Entrant
+from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.mixture._report import build_result, warn_about
 from riemgmm.mixture._result import FitResult, FitState
-from riemgmm.mixture._search import Search
+from riemgmm.mixture._search.halving import Entrant
+from riemgmm.mixture._search.search import Search
 
 
 def fit(

@@ -6,17 +6,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from riemgmm._arrays import Array, cholesky, diagonals, identity
-from riemgmm.mixture._checks import choose
+from riemgmm._checks import choose
 from riemgmm.mixture._covariance import CovarianceType
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.blocks import Block
 from riemgmm.mixture._data.dataset import Dataset
-from riemgmm.mixture._likelihood import Likelihood
+from riemgmm.mixture._distribution.validation import conforming_blocks
+from riemgmm.mixture._estep.likelihood import Likelihood
 from riemgmm.mixture._mixture import Mixture
-from riemgmm.mixture._model import Held, Model
-from riemgmm.mixture._parameters import SMALLEST_WEIGHT, Parameters
-from riemgmm.mixture._starts import Cloud
-from riemgmm.mixture._validation import conforming_blocks
+from riemgmm.mixture._model.model import Held, Model
+from riemgmm.mixture._model.parameters import SMALLEST_WEIGHT, Parameters
+from riemgmm.mixture._search.starts import Cloud
 
 Fixed: TypeAlias = str | Collection[str] | Mapping[str, Any] | None
 

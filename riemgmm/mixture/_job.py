@@ -9,25 +9,25 @@ from typing import Any
 import numpy as np
 
 from riemgmm._arrays import Array, Seed
+from riemgmm._checks import choose, non_negative, whole_number
 from riemgmm.manifolds import Manifold
 from riemgmm.mixture import _given as given
-from riemgmm.mixture._checks import choose, non_negative, whole_number
-from riemgmm.mixture._constrained import check_mean_manifold
 from riemgmm.mixture._covariance import CovarianceType
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.dataset import Dataset, open_rows
 from riemgmm.mixture._data.rows import Rows
 from riemgmm.mixture._data.threads import workers
-from riemgmm.mixture._descent import SOLVERS
-from riemgmm.mixture._likelihood import Likelihood
+from riemgmm.mixture._estep.likelihood import Likelihood
+from riemgmm.mixture._local.descent import SOLVERS
+from riemgmm.mixture._local.mean_manifold import check_mean_manifold
 from riemgmm.mixture._mixture import Mixture
-from riemgmm.mixture._model import Model
-from riemgmm.mixture._parameters import Parameters
+from riemgmm.mixture._model.model import Model
+from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.mixture._progress import Progress
 from riemgmm.mixture._report import as_mixture
 from riemgmm.mixture._result import FitState
-from riemgmm.mixture._search import Search, Settings
-from riemgmm.mixture._starts import STRATEGIES
+from riemgmm.mixture._search.search import Search, Settings
+from riemgmm.mixture._search.starts import STRATEGIES
 from riemgmm.optimize import State
 
 

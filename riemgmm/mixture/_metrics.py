@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riemgmm._arrays import Array, cholesky, diagonals, invert_lower, symmetrize
+from riemgmm.mixture._distribution.validation import check_covariances, finite
 from riemgmm.mixture._mixture import Mixture
 from riemgmm.mixture._result import FitResult
-from riemgmm.mixture._validation import TOLERANCE, _finite
 
 # Log determinants that differ by less than this have lost digits in the subtraction.
 NEARLY_EQUAL = 1e-3
@@ -110,8 +110,8 @@ def _half_log_determinants(factors: Array) -> Array:
 def _checked(mean: ArrayLike, covariance: ArrayLike, which: str) -> tuple[Array, Array]:
     """Means (..., d) and positive-definite covariances (..., d, d) with the same leading axes."""
     means, matrices = (
-        np.atleast_1d(_finite(mean, f"mean_{which}")),
-        _finite(covariance, f"cov_{which}"),
+        np.atleast_1d(finite(mean, f"mean_{which}")),
+        finite(covariance, f"cov_{which}"),
     )
     d = means.shape[-1]
     if d == 1 and matrices.shape in ((), (1,)):
@@ -125,13 +125,6 @@ def _checked(mean: ArrayLike, covariance: ArrayLike, which: str) -> tuple[Array,
             f"mean_{which} must have shape (..., d) and cov_{which} (..., d, d); got "
             f"{means.shape} and {matrices.shape}."
         ) from None
-    scales = np.sqrt(abs(diagonals(matrices)))
-    if (abs(matrices - matrices.mT) > TOLERANCE * scales[..., None] * scales[..., None, :]).any():
-        raise ValueError(f"cov_{which} is not symmetric. Pass the covariance, not a factor of it.")
-    try:
-        cholesky(matrices := symmetrize(matrices))
-    except np.linalg.LinAlgError:
-        raise ValueError(
-            f"cov_{which} is not positive definite. Add a small variance to its diagonal."
-        ) from None
+    check_covariances(matrices, f"cov_{which}")
+    matrices = symmetrize(matrices)
     return np.broadcast_to(means, (*stack, d)), np.broadcast_to(matrices, (*stack, d, d))

@@ -8,16 +8,15 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riemgmm._arrays import Array, Seed, cholesky, symmetrize
-from riemgmm.mixture import _storage, _univariate
-from riemgmm.mixture._checks import choose, whole_number
+from riemgmm._arrays import Array, Seed, cholesky, clear_of_rounding, symmetrize
+from riemgmm._checks import choose, whole_number
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
 from riemgmm.mixture._data import table
-from riemgmm.mixture._degeneracy import clear_of_rounding
-from riemgmm.mixture._parameters import SMALLEST_WEIGHT, Parameters
-from riemgmm.mixture._sampling import draw_rows
-from riemgmm.mixture._scoring import Scorer
-from riemgmm.mixture._validation import Columns, check_parameters, column_positions
+from riemgmm.mixture._distribution import storage, univariate
+from riemgmm.mixture._distribution.sampling import draw_rows
+from riemgmm.mixture._distribution.scoring import Scorer
+from riemgmm.mixture._distribution.validation import Columns, check_parameters, column_positions
+from riemgmm.mixture._model.parameters import SMALLEST_WEIGHT, Parameters
 
 
 class Mixture:
@@ -245,20 +244,20 @@ class Mixture:
 
     def cdf(self, x: ArrayLike) -> Array:
         """P(X ≤ x) for a mixture of one column, in the shape of x."""
-        return _univariate.cdf(self._parameters, x)
+        return univariate.cdf(self._parameters, x)
 
     def quantile(self, q: ArrayLike) -> Array:
         """The inverse of `cdf`, in the shape of q."""
-        return _univariate.quantile(self._parameters, q)
+        return univariate.quantile(self._parameters, q)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a versioned JSON file. If the write fails, an existing file stays whole."""
-        _storage.write(path, *self.__getstate__())
+        storage.write(path, *self.__getstate__())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Mixture":
         """Read a file that `save` wrote."""
-        return cls._from_blocks(*_storage.read(path))
+        return cls._from_blocks(*storage.read(path))
 
 
 def _frozen(array: Array) -> Array:

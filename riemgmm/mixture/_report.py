@@ -4,16 +4,16 @@ import warnings
 
 import numpy as np
 
-from riemgmm._arrays import Array, identity
+from riemgmm._arrays import Array, clear_of_rounding, identity
 from riemgmm.mixture._covariance import BLOCK_AXIS, COVARIANCE_TYPES
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.dataset import Dataset
-from riemgmm.mixture._degeneracy import Diagnosis, clear_of_rounding
+from riemgmm.mixture._degeneracy import Diagnosis
+from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._mixture import Mixture
-from riemgmm.mixture._parameters import SMALLEST_WEIGHT, Parameters
+from riemgmm.mixture._model.parameters import SMALLEST_WEIGHT, Parameters
 from riemgmm.mixture._result import ConvergenceWarning, DegeneracyWarning, FitResult, Start
-from riemgmm.mixture._scoring import Scorer
-from riemgmm.mixture._search import Outcome, Search
+from riemgmm.mixture._search.search import Outcome, Search
 from riemgmm.optimize import StopReason
 
 

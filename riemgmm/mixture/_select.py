@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from riemgmm._arrays import Array
-from riemgmm.mixture._checks import choose, whole_number
+from riemgmm._checks import choose, whole_number
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.rows import LocalRows
+from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._given import fixed_names
 from riemgmm.mixture._job import Job, Options, open_job
 from riemgmm.mixture._mixture import Mixture
 from riemgmm.mixture._report import build_result, warn_about
 from riemgmm.mixture._result import FitResult
-from riemgmm.mixture._scoring import Scorer
 from riemgmm.mixture._sweep import Candidate, sweep
 
 # Each criterion's factor to the scale of BIC, where lower is better.

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from riemgmm.mixture._covariance import CovarianceType
+from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._job import Job
 from riemgmm.mixture._mixture import Mixture
-from riemgmm.mixture._parameters import Parameters
-from riemgmm.mixture._race import Entrant
+from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.mixture._report import as_mixture
 from riemgmm.mixture._result import information_criteria
-from riemgmm.mixture._scoring import Scorer
+from riemgmm.mixture._search.halving import Entrant
 from riemgmm.optimize import StopReason
 
 SCREENING_TOL, SCREENING_STEPS = 0.03, 12

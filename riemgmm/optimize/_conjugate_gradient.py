@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from riemgmm._arrays import Array
+from riemgmm._checks import check_choice
 from riemgmm.manifolds._manifold import Manifold, Point
-from riemgmm.manifolds._validation import check_choice
 from riemgmm.optimize._line_search import LineSearch, StrongWolfe, check_line_search
 from riemgmm.optimize._objective import Evaluation
 from riemgmm.optimize._solver import Evaluator, Solver, Steps, StopReason

@@ -6,8 +6,8 @@ from typing import Generic
 import numpy as np
 
 from riemgmm._arrays import Array
+from riemgmm._checks import whole_number
 from riemgmm.manifolds._manifold import Manifold, Point
-from riemgmm.manifolds._validation import as_count
 from riemgmm.optimize._line_search import SUFFICIENT_DECREASE, Armijo, LineSearch, check_line_search
 from riemgmm.optimize._objective import Evaluation
 from riemgmm.optimize._solver import Evaluator, Solver, Steps, StopReason, check_range
@@ -31,7 +31,7 @@ class LBFGS(Solver):
 
     def __post_init__(self) -> None:
         check_line_search(self.line_search)
-        as_count(self.memory, "memory")
+        whole_number("memory", self.memory)
         check_range("max_bytes", self.max_bytes, 0)
 
     def steps(self, evaluator: Evaluator[Point], start: Evaluation[Point]) -> Steps[Point]:

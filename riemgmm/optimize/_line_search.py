@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Generic, TypeAlias
 
 from riemgmm._arrays import Array
+from riemgmm._checks import whole_number
 from riemgmm.manifolds._manifold import Point
-from riemgmm.manifolds._validation import as_count
 from riemgmm.optimize._objective import Evaluation
 from riemgmm.optimize._solver import Evaluator, check_range
 
@@ -57,7 +57,7 @@ class Armijo(LineSearch):
 
     def __post_init__(self) -> None:
         check_range("sufficient_decrease", self.sufficient_decrease, 0, 1)
-        as_count(self.max_trials, "max_trials")
+        whole_number("max_trials", self.max_trials)
         if self.contraction is not None:
             check_range("contraction", self.contraction, 0, 1)
 
@@ -163,7 +163,7 @@ class StrongWolfe(LineSearch):
     def __post_init__(self) -> None:
         check_range("sufficient_decrease", self.sufficient_decrease, 0, 1)
         check_range("curvature", self.curvature, self.sufficient_decrease, 1)
-        as_count(self.max_trials, "max_trials")
+        whole_number("max_trials", self.max_trials)
 
     def search(
         self,

@@ -7,8 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from riemgmm._arrays import Array
+from riemgmm._checks import whole_number
 from riemgmm.manifolds._manifold import Manifold, Point
-from riemgmm.manifolds._validation import as_count
 from riemgmm.optimize._line_search import Armijo
 from riemgmm.optimize._objective import Evaluation
 from riemgmm.optimize._solver import (
@@ -48,7 +48,7 @@ class TrustRegions(Solver):
         if self.max_radius != math.inf:
             check_range("max_radius", self.max_radius, 0)
         if self.max_inner is not None:
-            as_count(self.max_inner, "max_inner")
+            whole_number("max_inner", self.max_inner)
 
     def steps(self, evaluator: Evaluator[Point], start: Evaluation[Point]) -> Steps[Point]:
         manifold, here = evaluator.manifold, start

@@ -8,15 +8,15 @@ from matplotlib.patches import Circle
 from matplotlib.transforms import Affine2D
 
 from riemgmm._arrays import Array
+from riemgmm._checks import whole_number
 from riemgmm.mixture import FitResult, Mixture
-from riemgmm.mixture._checks import whole_number
 from riemgmm.mixture._covariance import COVARIANCE_TYPES
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.blocks import Part
 from riemgmm.mixture._data.dataset import open_rows
 from riemgmm.mixture._data.threads import Workers
+from riemgmm.mixture._distribution.validation import Columns, column_positions
 from riemgmm.mixture._metrics import mixture_of
-from riemgmm.mixture._validation import Columns, column_positions
 from riemgmm.plot._axes import axes_or_new, grid_of_axes, titled
 
 _MOST_COLUMNS = 5

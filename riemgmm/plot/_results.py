@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from riemgmm._checks import choose
 from riemgmm.mixture import FitResult
-from riemgmm.mixture._checks import choose
 from riemgmm.mixture._data import table
 from riemgmm.optimize import CheckReport, Run
 from riemgmm.plot._axes import PLAIN, axes_or_new, titled, whole_ticks

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from riemgmm._arrays import Array, cholesky, invert_lower, symmetrize
+from riemgmm._arrays import Array, cholesky, congruence, invert_lower, matvec, outer, symmetrize
 from riemgmm.manifolds import (
     SPD,
     Euclidean,
@@ -20,7 +20,6 @@ from riemgmm.manifolds import (
     SPDBottomRight,
     Sphere,
 )
-from riemgmm.manifolds._cone import congruence, matvec, outer
 
 # Derivatives divide by u. At this size they equal their limits at 0, and nothing underflows.
 SMALLEST_ROOT = 1e-100

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from riemgmm._arrays import Array, Seed, cholesky, identity
+from riemgmm._arrays import Array, Seed, cholesky, clear_of_rounding, from_spectrum, identity
+from riemgmm._checks import non_negative, whole_number
 from riemgmm.manifolds import Gaussians, Simplex, Sphere
-from riemgmm.manifolds._cone import from_spectrum
-from riemgmm.mixture._checks import non_negative, whole_number
-from riemgmm.mixture._degeneracy import clear_of_rounding
 from riemgmm.mixture._metrics import mixture_of
 from riemgmm.mixture._mixture import Mixture
 from riemgmm.mixture._result import FitResult

@@ -7,22 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from riemgmm._arrays import Array, identity
+from riemgmm._arrays import Array, clear_of_rounding, identity
+from riemgmm._checks import non_negative, whole_number
 from riemgmm.manifolds import Gaussian, Product
 from riemgmm.manifolds._product import Points
-from riemgmm.mixture import _derivatives as derivatives
-from riemgmm.mixture._checks import non_negative, whole_number
 from riemgmm.mixture._covariance import COVARIANCE_TYPES
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.dataset import Dataset, open_rows
 from riemgmm.mixture._data.threads import Workers
-from riemgmm.mixture._degeneracy import clear_of_rounding
+from riemgmm.mixture._estep.likelihood import Likelihood
 from riemgmm.mixture._given import aligned, from_mixture
-from riemgmm.mixture._likelihood import Likelihood
+from riemgmm.mixture._local import derivatives
 from riemgmm.mixture._metrics import mixture_of
 from riemgmm.mixture._mixture import Mixture
-from riemgmm.mixture._model import Model
-from riemgmm.mixture._parameters import Parameters
+from riemgmm.mixture._model.model import Model
+from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.mixture._result import FitResult
 from riemgmm.optimize import Evaluation, Objective
 from riemgmm.study._charts import Components, SphereWeights

@@ -48,10 +48,10 @@ def test_a_point_off_the_manifold_is_refused(space, point, message):
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: Sphere(0), "n must be a positive integer"),
-        (lambda: SPD(2.5), "d must be a positive integer"),
-        (lambda: Gaussians(2, k=0), "k must be a positive integer"),
-        (lambda: Euclidean(-1), "positive integer"),
+        (lambda: Sphere(0), "n must be a whole number"),
+        (lambda: SPD(2.5), "d must be a whole number"),
+        (lambda: Gaussians(2, k=0), "k must be a whole number"),
+        (lambda: Euclidean(-1), "whole number"),
         (lambda: Product([]), "one or more manifolds"),
         (lambda: Product(Sphere(3)), "list of one or more manifolds"),
         (lambda: Gaussian.from_covariance(0, 1), "even for d = 1"),

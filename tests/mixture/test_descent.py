@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from riemgmm import Mixture, fit
-from riemgmm.mixture import _likelihood
-from riemgmm.mixture._model import Model
-from riemgmm.mixture._objective import MixtureObjective
+from riemgmm.mixture._estep import likelihood as _likelihood
+from riemgmm.mixture._local.objective import MixtureObjective
+from riemgmm.mixture._model.model import Model
 from tests.mixture import obvious
 from tests.mixture.obvious import TYPES, random_mixture
 from tests.mixture.test_fit import SOLVERS, overlapping

@@ -205,7 +205,7 @@ def test_a_callback_stops_the_fit_at_its_best_model():
 
 
 def test_an_interrupt_leaves_no_thread(monkeypatch):
-    from riemgmm.mixture import _likelihood
+    from riemgmm.mixture._estep import likelihood as _likelihood
 
     calls, exponentiate = iter(range(40)), _likelihood.exponentiate
 

@@ -76,7 +76,7 @@ def test_a_memory_map_of_any_type_fits_as_its_values_do(dtype, tmp_path):
 
 
 def test_a_memory_map_is_never_copied_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr("riemgmm.mixture._likelihood.KEPT_BYTES", 2**20)
+    monkeypatch.setattr("riemgmm.mixture._estep.likelihood.KEPT_BYTES", 2**20)
     rows = mapped(np.tile(ROWS.astype(np.float32), (250, 1)), tmp_path)
     tracemalloc.start()
     assert fit(rows, 3, rng=0, tol=1e-3, n_threads=2).converged

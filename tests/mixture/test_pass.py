@@ -7,11 +7,11 @@ from riemgmm.manifolds import SPDBottomRight
 from riemgmm.mixture._data.distinct import distinct_rows
 from riemgmm.mixture._data.rows import LocalRows
 from riemgmm.mixture._data.threads import Workers
+from riemgmm.mixture._estep.likelihood import Likelihood
 from riemgmm.mixture._given import held_parameters
-from riemgmm.mixture._likelihood import Likelihood
-from riemgmm.mixture._model import Model
-from riemgmm.mixture._objective import MixtureObjective
-from riemgmm.mixture._parameters import Parameters
+from riemgmm.mixture._local.objective import MixtureObjective
+from riemgmm.mixture._model.model import Model
+from riemgmm.mixture._model.parameters import Parameters
 from tests.mixture import obvious
 from tests.mixture.obvious import TYPES, random_mixture
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from riemgmm import Mixture, fit
-from riemgmm.mixture._starts import STRATEGIES
+from riemgmm.mixture._search.starts import STRATEGIES
 from tests.mixture.obvious import TYPES, agreement, faithful, iris, random_mixture
 
 GRID = 10.0 * np.indices((6, 6)).reshape(2, -1).T

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from riemgmm._arrays import Array
-from riemgmm.mixture._checks import check_size
 from riemgmm.mixture._covariance import CovarianceType
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.distinct import distinct_rows
+from riemgmm.mixture._data.limits import check_size
 from riemgmm.mixture._data.rows import LocalRows, Rows
 from riemgmm.mixture._data.survey import survey
 from riemgmm.mixture._data.threads import Workers

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from riemgmm._arrays import Array
-from riemgmm.mixture._checks import choose
+from riemgmm._checks import choose
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
 from riemgmm.mixture._data.table import Names
-from riemgmm.mixture._validation import Checked, check_blocks
+from riemgmm.mixture._distribution.validation import Checked, check_blocks
 
 FORMAT = "riemgmm.Mixture"
 VERSION = 1

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from riemgmm._arrays import Array, cholesky, identity, invert_lower
-from riemgmm.mixture._degeneracy import clear_of_rounding
-from riemgmm.mixture._model import Model
-from riemgmm.mixture._parameters import Parameters
+from riemgmm._arrays import Array, cholesky, clear_of_rounding, identity, invert_lower
+from riemgmm.mixture._model.model import Model
+from riemgmm.mixture._model.parameters import Parameters
 
 SPLIT_DISTANCE = 0.7
 

@@ -6,29 +6,41 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from riemgmm._arrays import Array, cholesky, diagonals, symmetrize
+from riemgmm._arrays import TOLERANCE, Array, cholesky, diagonals, is_symmetric, symmetrize
 from riemgmm.mixture._covariance import CovarianceType
 from riemgmm.mixture._data import table
 
 Columns: TypeAlias = int | str | Iterable[int] | Iterable[str]
 Checked: TypeAlias = tuple[Array, Array, Array, CovarianceType, table.Names]
 
-# Loose enough for parameters that were computed in float32.
-TOLERANCE = 1e-5
 
-
-def _finite(values: Any, what: str) -> Array:
+def finite(values: Any, what: str) -> Array:
     array = table.as_numbers(values, what).astype(float)
     if not np.isfinite(array).all():
         raise ValueError(f"{what} holds NaN or infinity. Every parameter must be finite.")
     return array
 
 
+def check_covariances(matrices: Array, what: str) -> None:
+    """Raise unless each of (..., d, d) is symmetric and positive definite."""
+    if not is_symmetric(matrices):
+        raise ValueError(
+            f"{what} is not symmetric. Pass the matrix, not a factor of it, or average it with "
+            "its transpose."
+        )
+    try:
+        cholesky(symmetrize(matrices))
+    except np.linalg.LinAlgError:
+        raise ValueError(
+            f"{what} is not positive definite. Add a small value to its diagonal."
+        ) from None
+
+
 def check_parameters(
     weights: Any, means: Any, covariances: Any, kind: CovarianceType, names: Sequence[str] | None
 ) -> Checked:
     """Valid weights (k,), means (k, d), covariance blocks, their type, and names."""
-    means, covariances = _finite(means, "means"), _finite(covariances, "covariances")
+    means, covariances = finite(means, "means"), finite(covariances, "covariances")
     if means.ndim == 1:
         means = means[:, None]
     if means.shape[1:] == (1,) and covariances.shape in (means.shape, means.shape[:1]):
@@ -60,7 +72,7 @@ def check_blocks(
     weights: Any, means: Any, blocks: Array, kind: CovarianceType, names: Sequence[str] | None
 ) -> Checked:
     """As `check_parameters`, for covariances that are already blocks."""
-    weights, means = _finite(weights, "weights"), _finite(means, "means")
+    weights, means = finite(weights, "weights"), finite(means, "means")
     if weights.ndim != 1 or means.ndim != 2 or len(means) != len(weights) or not means.size:
         raise ValueError(
             f"weights must have shape (k,) and means (k, d); got {weights.shape} and {means.shape}."
@@ -70,16 +82,8 @@ def check_blocks(
             f"weights must not be negative and must sum to 1; the least is {weights.min():g} and "
             f"the sum {weights.sum():g}. Divide them by their sum."
         )
-    for j, block in enumerate(_finite(blocks, "covariances")):
-        scales = np.sqrt(abs(diagonals(block)))
-        if (abs(block - block.mT) > TOLERANCE * scales[..., None] * scales[..., None, :]).any():
-            raise ValueError(f"Covariance {j} is not symmetric. Average it with its transpose.")
-        try:
-            cholesky(block)
-        except np.linalg.LinAlgError:
-            raise ValueError(
-                f"Covariance {j} is not positive definite. Add a small variance to its diagonal."
-            ) from None
+    for j, block in enumerate(finite(blocks, "covariances")):
+        check_covariances(block, f"Covariance {j}")
     if names is not None:
         given, names = names, tuple(map(str, names))
         if isinstance(given, str) or not len(set(names)) == len(names) == means.shape[1]:

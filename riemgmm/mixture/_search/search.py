@@ -10,17 +10,17 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm.manifolds._product import Points
-from riemgmm.mixture import _moves as moves
-from riemgmm.mixture._constrained import place_means
 from riemgmm.mixture._data.dataset import Dataset
 from riemgmm.mixture._degeneracy import EMPTY, Diagnosis, diagnose
-from riemgmm.mixture._descent import descend
-from riemgmm.mixture._explore import Explorer
-from riemgmm.mixture._likelihood import Likelihood
-from riemgmm.mixture._model import Model
-from riemgmm.mixture._objective import MixtureObjective
-from riemgmm.mixture._parameters import Parameters
-from riemgmm.mixture._race import Entrant
+from riemgmm.mixture._estep.likelihood import Likelihood
+from riemgmm.mixture._local.descent import descend
+from riemgmm.mixture._local.mean_manifold import place_means
+from riemgmm.mixture._local.objective import MixtureObjective
+from riemgmm.mixture._model.model import Model
+from riemgmm.mixture._model.parameters import Parameters
+from riemgmm.mixture._search import split_merge as moves
+from riemgmm.mixture._search.explore import Explorer
+from riemgmm.mixture._search.halving import Entrant
 from riemgmm.optimize import Run, Solver, State, StopReason, TrustRegions
 
 # Components whose divergence is under this may sit on a saddle.

@@ -6,7 +6,7 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm.manifolds import Manifold
-from riemgmm.mixture._parameters import Parameters
+from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.optimize import Problem, minimize
 
 GUESSES = 32

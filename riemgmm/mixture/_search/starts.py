@@ -9,9 +9,9 @@ import numpy as np
 from riemgmm._arrays import Array, cholesky, identity, invert_lower
 from riemgmm.mixture._covariance import BLOCK_AXIS
 from riemgmm.mixture._data.dataset import Dataset
-from riemgmm.mixture._likelihood import Likelihood
-from riemgmm.mixture._model import Model
-from riemgmm.mixture._parameters import Parameters
+from riemgmm.mixture._estep.likelihood import Likelihood
+from riemgmm.mixture._model.model import Model
+from riemgmm.mixture._model.parameters import Parameters
 
 LARGEST_WHITENED = 512
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from riemgmm._arrays import Array, Seed
 from riemgmm.mixture._data.threads import workers
-from riemgmm.mixture._parameters import Parameters
+from riemgmm.mixture._model.parameters import Parameters
 
 BLOCK_CELLS = 2**16
 

@@ -7,8 +7,8 @@ import numpy as np
 from riemgmm._arrays import Array, cholesky, diagonals, identity
 from riemgmm.manifolds import Manifold
 from riemgmm.mixture._covariance import CovarianceType
-from riemgmm.mixture._likelihood import Statistics
-from riemgmm.mixture._parameters import SMALLEST_WEIGHT, Parameters
+from riemgmm.mixture._estep.likelihood import Statistics
+from riemgmm.mixture._model.parameters import SMALLEST_WEIGHT, Parameters
 
 # A component with less of the data than this keeps its parameters through an EM step.
 DEAD = 1e-100

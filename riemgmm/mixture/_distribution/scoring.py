@@ -12,10 +12,10 @@ from riemgmm.mixture._data import table
 from riemgmm.mixture._data.blocks import Block, BlockSizes
 from riemgmm.mixture._data.rows import LocalRows, Rows, Sums
 from riemgmm.mixture._data.threads import Workers, workers
-from riemgmm.mixture._kernels.choice import FeatureChooser, features_pay
-from riemgmm.mixture._kernels.direct import DirectKernel
-from riemgmm.mixture._kernels.kernel import Densities, Kernel, exponentiate, normalize
-from riemgmm.mixture._parameters import Parameters
+from riemgmm.mixture._estep.choice import FeatureChooser, features_pay
+from riemgmm.mixture._estep.direct import DirectKernel
+from riemgmm.mixture._estep.kernel import Densities, Kernel, exponentiate, normalize
+from riemgmm.mixture._model.parameters import Parameters
 
 # Log densities from features stay within about 1e-11.
 CANCELLATION_LIMIT = 1e5

@@ -6,9 +6,9 @@ import numpy as np
 
 from riemgmm._arrays import Array, diagonals
 from riemgmm.mixture._data.blocks import Block
-from riemgmm.mixture._kernels.direct import DirectKernel, Whitened
-from riemgmm.mixture._kernels.features import Basis, FeatureKernel
-from riemgmm.mixture._kernels.kernel import Densities, Kernel
+from riemgmm.mixture._estep.direct import DirectKernel, Whitened
+from riemgmm.mixture._estep.features import Basis, FeatureKernel
+from riemgmm.mixture._estep.kernel import Densities, Kernel
 
 LARGEST_FEATURE_BLOCK = 64
 # The most components, as a share of all, that the direct kernel takes over.

@@ -9,11 +9,11 @@ import numpy as np
 from riemgmm._arrays import Array
 from riemgmm.manifolds import Gaussians, Product, Sphere
 from riemgmm.manifolds._product import Points
-from riemgmm.mixture import _derivatives as derivatives
-from riemgmm.mixture._likelihood import Likelihood, Statistics
-from riemgmm.mixture._model import Model
-from riemgmm.mixture._parameters import SMALLEST_WEIGHT, Parameters
-from riemgmm.mixture._submanifolds import Components, ConstrainedComponents
+from riemgmm.mixture._estep.likelihood import Likelihood, Statistics
+from riemgmm.mixture._local import derivatives
+from riemgmm.mixture._local.submanifolds import Components, ConstrainedComponents
+from riemgmm.mixture._model.model import Model
+from riemgmm.mixture._model.parameters import SMALLEST_WEIGHT, Parameters
 from riemgmm.optimize import Evaluation, Objective
 
 LONGEST_STEP = 0.5

@@ -7,8 +7,8 @@ import numpy as np
 
 from riemgmm._arrays import Array, diagonals, invert_lower
 from riemgmm.mixture._data.blocks import TILE, Block
-from riemgmm.mixture._kernels.scratch import scratch
-from riemgmm.mixture._parameters import HALF_LOG_TWO_PI, Parameters
+from riemgmm.mixture._estep.scratch import scratch
+from riemgmm.mixture._model.parameters import HALF_LOG_TWO_PI, Parameters
 
 Terms = TypeVar("Terms")
 

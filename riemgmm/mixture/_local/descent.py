@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from riemgmm.manifolds._product import Points
-from riemgmm.mixture._objective import MixtureEvaluation, MixtureObjective
-from riemgmm.mixture._parameters import Parameters
+from riemgmm.mixture._local.objective import MixtureEvaluation, MixtureObjective
+from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.optimize import (
     LBFGS,
     Armijo,

@@ -11,8 +11,8 @@ import numpy as np
 
 from riemgmm._arrays import Array, cholesky, identity, invert_lower
 from riemgmm.mixture._data.blocks import TILE, Block
-from riemgmm.mixture._kernels.kernel import Densities, Kernel, whole_tiles
-from riemgmm.mixture._kernels.scratch import aligned, scratch
+from riemgmm.mixture._estep.kernel import Densities, Kernel, whole_tiles
+from riemgmm.mixture._estep.scratch import aligned, scratch
 
 LOG_JOINT_BYTES = 3 * 2**19
 FEATURE_CELLS = 2**20

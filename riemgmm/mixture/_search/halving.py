@@ -8,9 +8,9 @@ from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import TILE
 from riemgmm.mixture._data.dataset import Dataset
 from riemgmm.mixture._degeneracy import EMPTY, Diagnosis, diagnose, find_collapse
-from riemgmm.mixture._likelihood import Likelihood
-from riemgmm.mixture._model import Model
-from riemgmm.mixture._parameters import Parameters
+from riemgmm.mixture._estep.likelihood import Likelihood
+from riemgmm.mixture._model.model import Model
+from riemgmm.mixture._model.parameters import Parameters
 
 # A degenerate fit beats a sound one only if, without its spikes, it is better by this much, in nats
 # a row. That happens when the sound one has stretched a cluster's component over stray rows.

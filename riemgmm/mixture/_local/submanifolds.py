@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from riemgmm._arrays import Array, identity, invert_lower
+from riemgmm._arrays import Array, from_spectrum, identity, invert_lower
 from riemgmm.manifolds import DotProductManifold, Gaussian, Gaussians, Manifold
-from riemgmm.manifolds._cone import from_spectrum
-from riemgmm.mixture._constrained import move
-from riemgmm.mixture._model import Model
+from riemgmm.mixture._local.mean_manifold import move
+from riemgmm.mixture._model.model import Model
 
 
 class Components(Gaussians):

@@ -9,11 +9,11 @@ import numpy as np
 from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import Block, BlockSizes
 from riemgmm.mixture._data.rows import Rows, Sums
-from riemgmm.mixture._kernels.choice import FeatureChooser, features_pay, rough_direct_kernel
-from riemgmm.mixture._kernels.direct import DirectKernel
-from riemgmm.mixture._kernels.features import feature_count
-from riemgmm.mixture._kernels.kernel import Densities, Kernel, exponentiate
-from riemgmm.mixture._parameters import Parameters
+from riemgmm.mixture._estep.choice import FeatureChooser, features_pay, rough_direct_kernel
+from riemgmm.mixture._estep.direct import DirectKernel
+from riemgmm.mixture._estep.features import feature_count
+from riemgmm.mixture._estep.kernel import Densities, Kernel, exponentiate
+from riemgmm.mixture._model.parameters import Parameters
 
 KEPT_BYTES = 192 * 2**20
 ROUGH_FROM = 8000

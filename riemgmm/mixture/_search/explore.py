@@ -5,14 +5,14 @@ from itertools import chain, cycle, islice
 
 import numpy as np
 
-from riemgmm.mixture import _moves as moves
 from riemgmm.mixture._data.dataset import Dataset
 from riemgmm.mixture._degeneracy import find_collapse
-from riemgmm.mixture._likelihood import Likelihood
-from riemgmm.mixture._model import Model
-from riemgmm.mixture._parameters import Parameters
-from riemgmm.mixture._race import Entrant, Race
-from riemgmm.mixture._starts import Cloud, draw_starts
+from riemgmm.mixture._estep.likelihood import Likelihood
+from riemgmm.mixture._model.model import Model
+from riemgmm.mixture._model.parameters import Parameters
+from riemgmm.mixture._search import split_merge as moves
+from riemgmm.mixture._search.halving import Entrant, Race
+from riemgmm.mixture._search.starts import Cloud, draw_starts
 
 LINE_UP = (
     "kmeans",

@@ -1,39 +1,11 @@
-"""Checks of the options and sizes that callers pass."""
+"""The largest models that a fit accepts."""
 
-import math
 import os
-from collections.abc import Mapping
-from numbers import Integral, Real
-from typing import Any, TypeVar
-
-from riemgmm.manifolds._validation import check_choice
-
-T = TypeVar("T")
 
 MAX_COLUMNS = 8192
 MAX_COMPONENTS = 4096
 # Iterates, moments, gradients and the solver's own vectors, each the size of the parameters.
 WORKING_COPIES = 24
-
-
-def choose(name: str, value: Any, choices: Mapping[str, T]) -> T:
-    """The entry of `choices` that the option `name` asks for."""
-    check_choice(name, value, choices)
-    return choices[value]
-
-
-def whole_number(name: str, value: Any, least: int) -> int:
-    """`value` as an int of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}; got {value!r}.")
-    return int(value)
-
-
-def non_negative(name: str, value: Any) -> float:
-    """`value` as a finite float of at least 0."""
-    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
-        raise ValueError(f"{name} must be a finite number of at least 0; got {value!r}.")
-    return float(value)
 
 
 def check_size(k: int, g: int, e: int) -> None:

@@ -1,0 +1,1 @@
+"""What a fixed mixture can do: score, sample and be stored."""

@@ -1,1 +1,0 @@
-"""The arithmetic on one block of rows."""

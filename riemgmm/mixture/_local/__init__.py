@@ -1,0 +1,1 @@
+"""From one start to its local optimum."""

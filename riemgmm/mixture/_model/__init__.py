@@ -1,0 +1,1 @@
+"""What is fitted: parameters, fixed parts, the component family and the penalty."""

@@ -1,0 +1,1 @@
+"""Many starts, and the choice among their local optima."""
