@@ -4,10 +4,10 @@ import numpy as np
 
 from benchmarks.suite import NEAR, REG_COVAR
 from riemgmm.mixture._given import from_mixture
-from riemgmm.mixture._job import Options, open_job
-from riemgmm.mixture._local.descent import descend
-from riemgmm.mixture._local.objective import MixtureObjective
+from riemgmm.mixture._job import open_job
+from riemgmm.mixture._local.descent import Settings, descend
 from riemgmm.mixture._model.parameters import Parameters
+from riemgmm.mixture._options import Options
 from riemgmm.optimize import Solver, StopReason
 
 
@@ -26,11 +26,12 @@ class Squarem(Solver):
             yield once
             twice = once.em_point()
             a, b, c = (
-                flatten(p) for p in (here.parameters, once.parameters, objective.parameters(twice))
+                flatten(p)
+                for p in (here.found.parameters, once.found.parameters, objective.parameters(twice))
             )
             r, v = b - a, c - 2 * b + a
             length = min(max(np.linalg.norm(r) / np.linalg.norm(v), 1), longest)
-            leap = unflatten(a + 2 * length * r + length**2 * v, here.parameters)
+            leap = unflatten(a + 2 * length * r + length**2 * v, here.found.parameters)
             here = None
             if (leap.factors.diagonal(0, -2, -1) > 0).all():
                 here = evaluator.at(evaluator.at(objective.point(leap)).em_point())
@@ -61,7 +62,5 @@ def near_the_end(history):
 def baseline(data, start, solver):
     """The record at which `solver` (None for EM) comes near its own limit."""
     with open_job(data.X, data.k, start._kind, Options(reg_covar=REG_COVAR)) as job:
-        objective = MixtureObjective(job.full, job.search(start._kind, data.k).model, rough=True)
-        return near_the_end(
-            descend(objective, from_mixture(start, start._kind), solver, 1e-7, 9999).history
-        )
+        objective, first = job.search(start._kind, data.k).exact, from_mixture(start, start._kind)
+        return near_the_end(descend(objective, first, Settings(solver, 1e-7, 9999)).run.history)

@@ -14,8 +14,8 @@ def pass_ratio(gappy, complete, k):
     """In float32 and in float64."""
     mixture = riemgmm.fit(complete, k, rng=0, tol=1e-3).mixture
     ratios = [
-        pass_seconds(gappy, mixture, rough) / pass_seconds(complete, mixture, rough)
-        for rough in (True, False)
+        pass_seconds(gappy, mixture, single) / pass_seconds(complete, mixture, single)
+        for single in (True, False)
     ]
     return "{:.1f}× in float32, {:.1f}× in float64".format(*ratios)
 

@@ -14,7 +14,8 @@ from sklearn.cluster import KMeans
 from sklearn.mixture import GaussianMixture
 
 import riemgmm
-from riemgmm.mixture._job import Options, open_job
+from riemgmm.mixture._job import open_job
+from riemgmm.mixture._options import Options
 
 REG_COVAR = 1e-6
 NEAR = 1e-5
@@ -160,9 +161,10 @@ def synthetic(k, d, separation):
     return riemgmm.Mixture(rng.dirichlet([10] * k), means, roots @ roots.mT)
 
 
-def pass_seconds(X, mixture, rough=True, n_threads=None):
+def pass_seconds(X, mixture, single=True, n_threads=None):
     """The time of one pass, after others have built whatever is kept."""
     with open_job(X, mixture.n_components, mixture._kind, Options(n_threads=n_threads)) as job:
-        call = partial(job.full.statistics, mixture._parameters, rough=rough)
+        search = job.search(mixture._kind, mixture.n_components)
+        call = partial((search.fast if single else search.exact).e_step, mixture._parameters)
         call(), call()
         return timed(call, repeats=20, enough=1.0)[0]

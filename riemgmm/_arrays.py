@@ -45,8 +45,17 @@ def invert_lower(factors: Array) -> Array:
     """Inverses of lower triangular matrices (..., d, d)."""
     if factors.shape[-1] == 1:
         return 1 / factors
-    # LU never pivots an upper triangle, so rows of very different scale lose no digits.
-    return np.linalg.inv(factors.mT).mT
+    if factors.shape[-1] < 8:
+        # LU never pivots an upper triangle, so rows of very different scale lose no digits.
+        return np.linalg.inv(factors.mT).mT
+    from scipy.linalg.lapack import dtrtri
+
+    # LAPACK's triangular routine is several times faster, which repays a loop.
+    inverses = np.array(factors, float, order="C")
+    for matrix in inverses.reshape(-1, *factors.shape[-2:]):
+        if dtrtri(matrix.T, overwrite_c=1)[1]:
+            raise np.linalg.LinAlgError("Singular matrix")
+    return inverses
 
 
 def congruence(transform: Array, matrices: Array) -> Array:
@@ -92,3 +101,17 @@ def clear_of_rounding(covariances: Array) -> Array:
         ridges = np.where(least < 2 * ROUNDING, e * ROUNDING - least, 0)
         covariances = covariances + ridges * variances
     return covariances
+
+
+def safe_cholesky(matrices: Array, least: Array) -> Array:
+    """Cholesky factors, with eigenvalues that are lost in rounding raised to `least` (..., 1)."""
+    try:
+        roots = cholesky(matrices)
+        if (diagonals(roots) ** 2 > least).all():
+            return roots
+    except np.linalg.LinAlgError:
+        pass
+    values = np.linalg.eigvalsh(matrices)
+    least = least + 1e-14 * abs(values).max(-1, keepdims=True)
+    deficits = np.maximum(least - values[..., :1], 0)
+    return cholesky(matrices + deficits[..., None] * identity(matrices.shape[-1]))

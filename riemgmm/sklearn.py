@@ -18,24 +18,24 @@ except ImportError as error:
 
 from riemgmm._arrays import Array, Seed, invert_lower, symmetrize
 from riemgmm._checks import choose, whole_number
+from riemgmm._pickling import Versioned
 from riemgmm.mixture import FitState, Mixture
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
 from riemgmm.mixture._data import table
-from riemgmm.mixture._data.dataset import FLOOR_SHARE
 from riemgmm.mixture._fit import fit_quietly
 from riemgmm.mixture._given import fixed_names
-from riemgmm.mixture._job import Options
 from riemgmm.mixture._model.model import Model
+from riemgmm.mixture._options import Options
 from riemgmm.mixture._report import warn_about
 from riemgmm.mixture._result import information_criteria
-from riemgmm.mixture._search.starts import STRATEGIES
+from riemgmm.mixture._search.partitions import STRATEGIES
 
 __all__ = ["GaussianMixture"]
 
 INIT_PARAMS = {"race": None, "random_from_data": "random-rows"} | {n: n for n in STRATEGIES}
 
 
-class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
+class GaussianMixture(Versioned, DensityMixin, BaseEstimator):  # type: ignore[misc]
     """scikit-learn's `GaussianMixture`, with its parameters, methods and fitted attributes.
 
     `tol`, `max_iter`, `n_init`, `reg_covar`, `solver` and `fixed` are as in `riemgmm.fit`; `fixed`
@@ -48,7 +48,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         *,
         covariance_type: str = "full",
         tol: float = Options.tol,
-        reg_covar: float | None = None,
+        reg_covar: Any = None,
         max_iter: int = Options.max_iter,
         n_init: int | None = None,
         init_params: str = "race",
@@ -104,8 +104,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         callback = self._print_step if self.verbose else None
         options = dataclasses.replace(options, init=start, fixed=self.fixed, callback=callback)
         self.result_ = result = fit_quietly(X, k, kind, options, self._names())
-        self._publish(result.mixture, kind)
-        self.converged_, self.n_iter_ = result.converged, result.n_iterations
+        self._publish(result.mixture, kind, X)
+        self.converged_, self.n_iter_ = result.converged, len(result.history) - 1
         self.lower_bound_ = result.log_likelihood / result.n_observations
         self.lower_bounds_ = [-record.cost for record in result.history[1:]]
         if self.lower_bounds_:
@@ -209,10 +209,10 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
                 return Mixture(weights, means, drawn.covariances, drawn.covariance_type)
         return Mixture(weights, means, covariances, kind.name)
 
-    def _publish(self, mixture: Mixture, kind: CovarianceType) -> None:
+    def _publish(self, mixture: Mixture, kind: CovarianceType, X: Array) -> None:
         blocks, factors = mixture._blocks, mixture._parameters.factors
         if mixture._kind != kind:  # Spherical but for constant columns, whose variance is common.
-            varying = [np.argmax(blocks[0] != (self.reg_covar or FLOOR_SHARE))]
+            varying = [np.argmax((abs(X - mixture.means[0]) > 0).any(0))]
             blocks, factors = blocks[:, varying], factors[:, varying]
         roots = invert_lower(factors).mT
         self.weights_, self.means_ = mixture.weights.copy(), mixture.means.copy()

@@ -3,6 +3,7 @@ import re
 import runpy
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -24,7 +25,9 @@ def assert_runs(script, folder):
 
 @pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
 def test_the_examples_on_a_page_run(page, tmp_path):
-    (tmp_path / "page.py").write_text(code_of(page), "utf-8")
+    # A cluster's workers import the script, and must not run it again.
+    guarded = 'if __name__ == "__main__":\n' + textwrap.indent(code_of(page), "    ")
+    (tmp_path / "page.py").write_text(guarded, "utf-8")
     assert_runs("page.py", tmp_path)
 
 

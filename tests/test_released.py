@@ -72,3 +72,13 @@ def test_an_unfinished_search_goes_on(objects):
         points = search.ask()
         search.tell(points, np.cosh(points).sum(1))
     assert search.result.fun == pytest.approx(3)
+
+
+@pytest.mark.parametrize("name", ["mixture", "result", "estimator", "selection", "search"])
+def test_a_pickle_from_a_later_release_is_refused(name, objects, monkeypatch):
+    thing = (objects | objects["full"])[name]
+    with monkeypatch.context() as later:
+        later.setattr(type(thing), "_version", 99)
+        stored = pickle.dumps(thing)
+    with pytest.raises(ValueError, match="later riemgmm"):
+        pickle.loads(stored)

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from riemgmm.sklearn import GaussianMixture
-from tests.mixture.obvious import TYPES, faithful, iris, with_gaps
+from tests.mixture.obvious import TYPES, faithful, iris, random_mixture, with_gaps
 
 
 @pytest.mark.filterwarnings("ignore::riemgmm.DegeneracyWarning")
@@ -59,6 +59,7 @@ def test_pipelines_grid_search_clone_and_pickle():
         assert (copy.score_samples(faithful()) == best.score_samples(faithful())).all()
 
 
+@pytest.mark.filterwarnings("ignore::riemgmm.DegeneracyWarning")
 @pytest.mark.parametrize("kind", TYPES)
 def test_a_warm_start_goes_on_from_the_last_fit(kind):
     start = {"means_init": iris()[[0, 1, 2]], "covariance_type": kind}
@@ -67,6 +68,19 @@ def test_a_warm_start_goes_on_from_the_last_fit(kind):
         with pytest.warns(ConvergenceWarning):
             scores.append(model.fit(iris()).lower_bound_)
     assert scores[0] < scores[1] < scores[2]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("kind", TYPES)
+def test_a_loop_of_single_warm_steps_rises_and_converges(kind):
+    X = random_mixture(2, 2, kind).sample(200, rng=0)
+    options = {"reg_covar": 0, "tol": 1e-7, "max_iter": 1, "warm_start": True, "random_state": 0}
+    model = GaussianMixture(2, covariance_type=kind, **options)
+    scores = [model.fit(X).score(X)]
+    while not model.converged_ and len(scores) < 600:
+        scores.append(model.fit(X).score(X))
+    assert model.converged_
+    assert scores == sorted(scores)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import numpy as np
 
 from riemgmm._arrays import Array, Seed
 from riemgmm._checks import check_choice, whole_number
+from riemgmm._pickling import Versioned
 from riemgmm.bundle._inputs import as_deviations, as_reals, as_start
 from riemgmm.bundle._model_search import ModelSearch
 from riemgmm.bundle._rank_search import default_population
@@ -20,7 +21,7 @@ MAX_MODEL_DIMENSION = 50
 MAX_DIMENSION = 4000
 
 
-class AskTell:
+class AskTell(Versioned):
     """Minimise a black box from N(x0, diag(sigma0²)): `ask` for points, `tell` their values.
 
     - `x0` is (d,). `sigma0`, one number or (d,), is the likely distance to the minimiser.

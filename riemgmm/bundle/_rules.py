@@ -66,7 +66,7 @@ class MonteCarlo(Rule):
         coefficients = coefficient_count(d)
         default = max(512, 1 << (6 * coefficients).bit_length())
         asked = default if self.samples is None else self.samples
-        count = whole_number(asked, f"samples, to fit a quadratic at d = {d},", 3 * coefficients)
+        count = whole_number(f"samples, to fit a quadratic at d = {d},", asked, 3 * coefficients)
         if count * d > MAX_ENTRIES:
             raise ValueError(
                 f"{count:,} samples at d = {d} are over the limit of {MAX_ENTRIES // d:,}; use "

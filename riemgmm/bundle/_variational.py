@@ -11,6 +11,7 @@ import numpy as np
 
 from riemgmm._arrays import Array, Seed
 from riemgmm._checks import whole_number
+from riemgmm._pickling import Versioned
 from riemgmm.bundle._expected_cost import Expectation, ExpectedCost
 from riemgmm.bundle._family import ExponentialFamily
 from riemgmm.bundle._inputs import as_deviations, as_start
@@ -33,7 +34,7 @@ USELESS_ERROR = 0.1
 
 
 @dataclass(frozen=True)
-class GaussianFit:
+class GaussianFit(Versioned):
     """The Gaussian q nearest to a density p, in KL(q‖p).
 
     `elbo` is E_q[log p] + entropy(q), a lower bound on log ∫p up to the rule's error.

@@ -1,5 +1,6 @@
 """Fit one Gaussian mixture."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -9,12 +10,14 @@ from riemgmm.manifolds import Manifold
 from riemgmm.mixture import _given as given
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
 from riemgmm.mixture._data import table
-from riemgmm.mixture._job import Job, Options, open_job
+from riemgmm.mixture._estep.likelihood import Likelihood
+from riemgmm.mixture._job import Job, open_job
 from riemgmm.mixture._mixture import Mixture
 from riemgmm.mixture._model.parameters import Parameters
+from riemgmm.mixture._options import Options
 from riemgmm.mixture._report import build_result, warn_about
 from riemgmm.mixture._result import FitResult, FitState
-from riemgmm.mixture._search.halving import Entrant
+from riemgmm.mixture._search.halving import Candidate
 from riemgmm.mixture._search.search import Search
 
 
@@ -27,8 +30,8 @@ def fit(
     init: Any = None,
     n_init: int | None = None,
     sample_weight: Any = None,
-    reg_covar: float | None = None,
-    fixed: given.Fixed = None,
+    reg_covar: Any = None,
+    fixed: given.FixedOption = None,
     mean_manifold: Manifold[Array] | None = None,
     tol: float = Options.tol,
     max_iter: int = Options.max_iter,
@@ -48,13 +51,16 @@ def fit(
     - `init`: by default, varied starts race. A `Mixture`, labels (n,) or responsibilities (n, k)
       are the only start, and keep their order. "kmeans", "whitened", "k-means++", "random-rows"
       or "random" races starts of that kind alone.
-    - `n_init`: the number of raced starts; by default from 4 on huge models to 40 on small ones.
+    - `n_init`: the least number of starts. They come in races of 4 on huge models to 40 on small
+      ones, and by default there is one race. With a named `init`, exactly this many are each
+      finished. A larger `n_init` never gives a worse fit.
     - `sample_weight`: frequencies, shape (n,).
-    - `reg_covar`: the variance added to each column; by default it follows the column's units.
+    - `reg_covar`: a variance added to every column, or one for each. By default nothing is added,
+      and covariances are only kept from being narrower than the data's resolution.
     - `fixed`: parameters of `init` to hold, as `["means"]` or `{"means": [0]}`.
     - `mean_manifold`: a manifold of arrays with d entries, on which the means must lie.
     - `tol`: stop once the gain that remains is estimated under this, in nats a row.
-    - `max_iter`: the most accepted steps on all rows.
+    - `max_iter`: the most accepted steps on all rows, in the whole fit.
     - `callback`: given a `FitState` after each step; returning True stops the fit.
     - `progress`: force the progress line on or off.
     - `n_threads`: by default, as many as BLAS uses. The result does not depend on it.
@@ -96,18 +102,17 @@ def fit_quietly(
         raise ValueError("With Dask, init cannot be labels or responsibilities. Pass a Mixture.")
     with open_job(X, k, kind, options, names) as job:
         search = job.search(kind, k)
+        settings = job.settings(search.model)
         if raced:
-            entrants = search.explorer.explore(options.n_init, init)
+            outcome = search.run(settings, options.n_init, init)
         else:
-            entrants = [Entrant("given", _given_start(job, search))]
-        return build_result(search.best_of(entrants, job.settings(search)), search, not raced)
+            outcome = search.finish([Candidate("given", _given_start(job, search))], settings)
+        return build_result(job, search, outcome, keep_order=not raced)
 
 
 def _given_start(job: Job, search: Search) -> Parameters:
-    model = search.model
     if isinstance(job.init, Mixture):
-        return job.mixture_start(model)
-    in_order = job.likelihood(job.data.rows)
-    start = given.from_memberships(job.init, job.data, model, in_order)
-    job.full.passes += in_order.passes
-    return start
+        return job.mixture_start(search.model)
+    rows = Likelihood(job.data.rows, job.data.survey.total_weight, job.progress.tick)
+    in_order = dataclasses.replace(search.exact, likelihood=rows)
+    return given.from_memberships(job.init, in_order, job.workspace.views)

@@ -1,4 +1,4 @@
-"""What the caller supplies of the answer: a start, and the parameters to hold."""
+"""What the caller supplies of the answer: a start, and the parameters to fix."""
 
 from collections.abc import Collection, Mapping
 from typing import Any, TypeAlias
@@ -10,15 +10,15 @@ from riemgmm._checks import choose
 from riemgmm.mixture._covariance import CovarianceType
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.blocks import Block
-from riemgmm.mixture._data.dataset import Dataset
 from riemgmm.mixture._distribution.validation import conforming_blocks
-from riemgmm.mixture._estep.likelihood import Likelihood
+from riemgmm.mixture._local.penalised import PenalisedLikelihood
 from riemgmm.mixture._mixture import Mixture
-from riemgmm.mixture._model.model import Held, Model
+from riemgmm.mixture._model.model import Fixed
 from riemgmm.mixture._model.parameters import SMALLEST_WEIGHT, Parameters
-from riemgmm.mixture._search.starts import Cloud
+from riemgmm.mixture._search.partitions import Views
+from riemgmm.mixture._search.starts import broad_components
 
-Fixed: TypeAlias = str | Collection[str] | Mapping[str, Any] | None
+FixedOption: TypeAlias = str | Collection[str] | Mapping[str, Any] | None
 
 # Each round gains seven digits on a cluster that is tiny beside the data's range.
 LABEL_ROUNDS = 5
@@ -39,15 +39,27 @@ def from_mixture(init: Mixture, kind: CovarianceType) -> Parameters:
     """`init`, with its covariances averaged into the type `kind`."""
     weights = init._parameters.weights
     blocks = init._blocks
-    if kind.diagonal != init._kind.diagonal:
+    if kind.block_shape(init.n_features) != blocks.shape[1:3]:
         blocks = kind.blocks(init.covariances)
-    if kind != init._kind:
-        by_weight = len(weights) * weights[:, None, None, None] if kind.tied else 1
-        blocks = np.broadcast_to(kind.share(by_weight * blocks), blocks.shape)
+    if kind is not init._kind:
+        blocks = kind.pool(weights, blocks)
     return Parameters(weights, init.means.reshape(blocks.shape[:-1]), cholesky(blocks))
 
 
-def fixed_names(fixed: Fixed) -> list[str]:
+def ridge(reg_covar: Any, d: int, names: table.Names) -> Array | None:
+    """`reg_covar` as one variance for each column, shape (d,)."""
+    if reg_covar is None:
+        return None
+    values = table.as_numbers(table.by_name(reg_covar, names, "reg_covar"), "reg_covar")
+    if values.shape not in ((), (d,)) or not (values.min() >= 0 and values.max() < np.inf):
+        raise ValueError(
+            f"reg_covar must be a finite number of at least 0, or one for each of the {d} "
+            f"columns; got {reg_covar!r}."
+        )
+    return np.full(d, values, float)
+
+
+def fixed_names(fixed: FixedOption) -> list[str]:
     """The kinds of parameter that `fixed` names."""
     # It is read more than once, so an iterator would hold nothing the second time.
     if fixed is not None and not isinstance(fixed, Collection):
@@ -55,7 +67,7 @@ def fixed_names(fixed: Fixed) -> list[str]:
     return [] if fixed is None else [fixed] if isinstance(fixed, str) else list(fixed)
 
 
-def held_parameters(fixed: Fixed, init: Any, kind: CovarianceType, k: int) -> Held | None:
+def fixed_parameters(fixed: FixedOption, init: Any, kind: CovarianceType, k: int) -> Fixed | None:
     """What `fixed` holds of `init`, whose components are the first of k."""
     if not (names := fixed_names(fixed)):
         return None
@@ -81,17 +93,17 @@ def held_parameters(fixed: Fixed, init: Any, kind: CovarianceType, k: int) -> He
     blocks = np.zeros(values.factors.shape)
     if covariances.any():
         given = conforming_blocks(init.covariances[own[covariances]], kind)
-        covariances |= kind.tied  # Components that share a held covariance all hold it.
-        blocks[covariances] = given[:1] if kind.tied else given
+        covariances |= kind.sharers(k) > 1  # Components that share a covariance all have it fixed.
+        blocks[covariances] = kind.distinct(given)
         values.factors[covariances] = cholesky(blocks[covariances])
     if not weights.all() and values.weights[weights].sum() > 1 - 1e-9:
         raise ValueError("The fixed weights sum to 1, which leaves none for the other components.")
-    return Held(weights, means, covariances, values, blocks)
+    return Fixed(weights, means, covariances, values, blocks)
 
 
-def from_memberships(init: Any, data: Dataset, model: Model, full: Likelihood) -> Parameters:
-    """The M-step of labels (n,) or responsibilities (n, k). `full` must have the rows in order."""
-    n, k = data.rows.n, model.k
+def from_memberships(init: Any, in_order: PenalisedLikelihood, views: Views) -> Parameters:
+    """The M-step of labels (n,) or responsibilities (n, k), on the rows in the caller's order."""
+    n, k = in_order.likelihood.rows.n, in_order.model.k
     values = np.asarray(init)
     if values.shape == (n,):
         if values.dtype == object and not all(isinstance(v, str) for v in values):
@@ -120,11 +132,10 @@ def from_memberships(init: Any, data: Dataset, model: Model, full: Likelihood) -
         )
         return shares.T
 
-    cloud = Cloud(data, model)
-    start = cloud.reference(model, np.tile(cloud.centre.T, (k, 1)))
+    start = broad_components(views, in_order.model, np.tile(views.centre.T, (k, 1)))
     for round_ in range(LABEL_ROUNDS):
         before = diagonals(start.factors)
-        start = model.em_step(start, full.statistics(start, given=given, exact=True))
+        start = in_order.m_step(in_order.e_step(start, given))
         if round_ and (diagonals(start.factors) > 0.1 * before).all():
             break
     return start

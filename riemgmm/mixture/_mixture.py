@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from riemgmm._arrays import Array, Seed, cholesky, clear_of_rounding, symmetrize
 from riemgmm._checks import choose, whole_number
+from riemgmm._pickling import Versioned
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
 from riemgmm.mixture._data import table
 from riemgmm.mixture._distribution import storage, univariate
@@ -19,7 +20,7 @@ from riemgmm.mixture._distribution.validation import Columns, check_parameters, 
 from riemgmm.mixture._model.parameters import SMALLEST_WEIGHT, Parameters
 
 
-class Mixture:
+class Mixture(Versioned):
     """The density Σ_j w_j·N(μ_j, Σ_j).
 
     `weights` is (k,), `means` is (k, d), and `covariances` is (k, d, d) for every
@@ -43,7 +44,7 @@ class Mixture:
         column_names: Sequence[str] | None = None,
     ) -> None:
         kind = choose("covariance_type", covariance_type, COVARIANCE_TYPES)
-        self.__setstate__(check_parameters(weights, means, covariances, kind, column_names))
+        self._assign(*check_parameters(weights, means, covariances, kind, column_names))
 
     @classmethod
     def _from_blocks(
@@ -51,15 +52,25 @@ class Mixture:
     ) -> "Mixture":
         """From arrays that are known to be valid; `blocks` is (k, g, e, e)."""
         mixture = cls.__new__(cls)
-        mixture.__setstate__((weights, means, blocks, kind, names))
+        mixture._assign(weights, means, blocks, kind, names)
         return mixture
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        return self._weights, self._means, self._blocks, self._kind, self._names
+    def _assign(
+        self, weights: Array, means: Array, blocks: Array, kind: CovarianceType, names: table.Names
+    ) -> None:
+        self._weights, self._means, self._blocks = map(_frozen, (weights, means, blocks))
+        self._kind, self._names = kind, names
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._weights, self._means, self._blocks = map(_frozen, state[:3])
-        self._kind, self._names = state[3:]
+    def _state(self) -> tuple[Array, Array, Array, str, table.Names]:
+        compact = self._kind.compact(self._blocks)
+        return self._weights, self._means, compact, self._kind.name, self._names
+
+    def _restore(self, state: Any, version: int) -> None:
+        weights, means, covariances, kind, names = state
+        # Version 0 holds every block, and the type as an object.
+        kind = COVARIANCE_TYPES[kind if version else kind.name]
+        blocks = kind.expand(covariances, *means.shape) if version else covariances
+        self._assign(weights, means, blocks, kind, names)
 
     def __setattr__(self, name: str, value: object) -> None:
         if not name.startswith("_"):
@@ -69,11 +80,11 @@ class Mixture:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Mixture):
             return NotImplemented
-        ours, theirs = self.__getstate__(), other.__getstate__()
+        ours, theirs = self._state(), other._state()
         return ours[3:] == theirs[3:] and all(map(np.array_equal, ours[:3], theirs[:3]))
 
     def __hash__(self) -> int:
-        return hash((*self._weights.tolist(), self._kind, self._names))
+        return hash((*self._weights.tolist(), self._kind.name, self._names))
 
     def __repr__(self) -> str:
         k, d = self._means.shape
@@ -205,9 +216,7 @@ class Mixture:
     def marginal(self, columns: Columns) -> "Mixture":
         """The distribution of `columns` (names or positions), in the order given."""
         kept = column_positions(columns, self.n_features, self._names)
-        blocks = (
-            self._blocks[:, kept] if self._kind.diagonal else self._blocks[..., kept[:, None], kept]
-        )
+        blocks = self._blocks[self._kind.block_index(kept)]
         names = self._names and tuple(self._names[i] for i in kept)
         return self._from_blocks(self._weights, self._means[:, kept], blocks, self._kind, names)
 
@@ -218,7 +227,7 @@ class Mixture:
         if not len(others):
             raise ValueError("Every column is given, so none is left to predict. Give fewer.")
         marginal, rest, q = self.marginal(given), self.marginal(others), len(given)
-        if self._kind.diagonal:
+        if self._blocks.shape[-1] == 1:  # The columns are independent.
             return marginal, rest, None
         factors = self.marginal(np.concatenate([given, others]))._parameters.factors
         blocks = clear_of_rounding(symmetrize(factors[..., q:, q:] @ factors[..., q:, q:].mT))
@@ -252,7 +261,7 @@ class Mixture:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a versioned JSON file. If the write fails, an existing file stays whole."""
-        storage.write(path, *self.__getstate__())
+        storage.write(path, *self._state())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Mixture":

@@ -14,16 +14,16 @@ class Progress:
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         self._enabled = watched if shown is None else shown
         self._due = time.monotonic() + (0 if shown else DELAY)
-        self._passes = 0
+        self.passes = 0.0
         self._bar: Any = None
         self.stage = "fitting"
 
-    def tick(self) -> None:
-        """Note one more pass."""
-        self._passes += 1
+    def tick(self, passes: float) -> None:
+        """Note more rows processed, as a multiple of all the rows."""
+        self.passes += passes
         if self._bar is not None:
             self._bar.set_description_str(f"riemgmm: {self.stage}", refresh=False)
-            self._bar.update()
+            self._bar.update(int(self.passes) - self._bar.n)
         elif self._enabled and time.monotonic() >= self._due:
             from tqdm import tqdm
 
@@ -32,7 +32,7 @@ class Progress:
 
             title = f"riemgmm: {self.stage}"
             self._bar = Bar(
-                desc=title, unit=" passes", initial=self._passes, leave=False, miniters=1
+                desc=title, unit=" passes", initial=int(self.passes), leave=False, miniters=1
             )
 
     def close(self) -> None:

@@ -4,95 +4,80 @@ import warnings
 
 import numpy as np
 
-from riemgmm._arrays import Array, clear_of_rounding, identity
-from riemgmm.mixture._covariance import BLOCK_AXIS, COVARIANCE_TYPES
+from riemgmm._arrays import Array
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.dataset import Dataset
-from riemgmm.mixture._degeneracy import Diagnosis
 from riemgmm.mixture._distribution.scoring import Scorer
-from riemgmm.mixture._mixture import Mixture
-from riemgmm.mixture._model.parameters import SMALLEST_WEIGHT, Parameters
+from riemgmm.mixture._job import Job
+from riemgmm.mixture._model.family import HALF_LOG_TWO_PI
 from riemgmm.mixture._result import ConvergenceWarning, DegeneracyWarning, FitResult, Start
-from riemgmm.mixture._search.search import Outcome, Search
+from riemgmm.mixture._search.search import Optimum, Outcome, Search
 from riemgmm.optimize import StopReason
 
 
-def as_mixture(parameters: Parameters, search: Search) -> Mixture:
-    """`parameters` in the caller's columns, with held values exactly as they were given."""
-    data, kind, held = search.data, search.model.kind, search.model.held
-    weights, means = parameters.weights.copy(), parameters.means.reshape(search.model.k, -1).copy()
-    blocks = clear_of_rounding(parameters.gaussians.covariance)
-    if held is not None:
-        weights[held.weights & (weights == SMALLEST_WEIGHT)] = 0
-        blocks[held.covariances] = held.blocks[held.covariances]
-    if len(data.columns) < (d := len(data.constant)):
-        means, varying = np.tile(data.survey.lowest, (len(means), 1)), means
-        means[:, data.columns] = varying
-        g, e = kind.block_shape(d)
-        blocks, varying = (
-            np.tile(data.constant_variance * identity(e), (len(means), g, 1, 1)),
-            blocks,
-        )
-        if kind.diagonal:
-            blocks[:, data.columns] = varying
-        else:
-            blocks[..., data.columns[:, None], data.columns] = varying
-        if kind.shared_axis == BLOCK_AXIS:
-            kind = COVARIANCE_TYPES["diag"]
-    return Mixture._from_blocks(weights, means, blocks, kind, data.names)
-
-
-def build_result(outcome: Outcome, search: Search, keep_order: bool) -> FitResult:
+def build_result(job: Job, search: Search, outcome: Outcome, keep_order: bool) -> FitResult:
     """The result of a search, with components sorted by mean unless `keep_order`."""
-    finish = outcome.best
-    data, found, k = search.data, finish.found, search.model.k
-    means = found.parameters.means.reshape(k, -1)
-    order = np.arange(k) if keep_order else np.lexsort(means.T[::-1])
-    mixture = as_mixture(found.parameters.take(order), search)
-    log_likelihood = float(mixture._scorer.total(Scorer.logpdf, data.all_columns))
-    degenerate = found.degenerate[order] | (data.rows.columns is not None)
-    starts = []
-    for i, entrant in enumerate(outcome.entrants):
-        latest = outcome.finishes.get(i, entrant)
-        # Relative to the winner, so that it counts constant columns as the winner's does.
-        behind = (finish.log_likelihood - latest.log_likelihood) * data.survey.total_weight
-        sound = latest.sound and data.rows.columns is None
-        starts.append(
-            Start(entrant.strategy, log_likelihood - behind, sound, latest is not entrant)
-        )
+    data, model, best = job.data, search.model, outcome.best
+    run, end, errors = best.descent
+    means = end.parameters.means.reshape(model.k, -1)
+    order = np.arange(model.k) if keep_order else np.lexsort(means.T[::-1])
+    mixture = job.as_mixture(end.parameters.take(order), model)
+    log_likelihood = float(job.total(mixture, Scorer.logpdf))
+    held, borrows = (flags[order] for flags in search.exact.degeneracy(end))
+    has_constants = data.rows.columns is not None
+    degenerate = held.any(1) | borrows | has_constants
+    starts = [Start(best.strategy, log_likelihood, not degenerate.any(), True)]
+    starts += [_finished(job, search, each) for each in outcome.optima if each is not best]
+    constants = np.delete(job.constant_variances, data.columns)
+    shift = -float((0.5 * np.log(constants) + HALF_LOG_TWO_PI).sum())
+    for each in outcome.dropped:
+        estimate = (each.log_likelihood + shift) * data.survey.total_weight
+        starts.append(Start(each.strategy, estimate, each.sound and not has_constants, False))
     return FitResult(
         mixture=mixture,
         log_likelihood=log_likelihood,
-        reason=finish.run.reason,
-        history=finish.run.history,
-        n_passes=search.full.passes + search.passes_on_sample + 1,
-        n_parameters=search.model.n_parameters,
+        reason=StopReason.CALLBACK if outcome.interrupted else run.reason,
+        history=run.history,
+        history_errors=errors,
+        n_iterations=outcome.steps,
+        n_passes=job.progress.passes,
+        n_parameters=model.n_parameters,
         n_observations=data.survey.total_weight,
         degenerate=degenerate,
-        degeneracy=_describe(found, order, data),
+        degeneracy=_describe(held, borrows, data),
         starts=tuple(starts),
     )
 
 
-def _describe(found: Diagnosis, order: Array, data: Dataset) -> str:
+def is_sound(search: Search, optimum: Optimum) -> bool:
+    """Whether the rows alone set every variance."""
+    held, borrows = search.exact.degeneracy(optimum.descent.end)
+    return not (held.any() or borrows.any()) and search.workspace.data.rows.columns is None
+
+
+def _finished(job: Job, search: Search, optimum: Optimum) -> Start:
+    mixture = job.as_mixture(optimum.descent.end.parameters, search.model)
+    log_likelihood = float(job.total(mixture, Scorer.logpdf))
+    return Start(optimum.strategy, log_likelihood, is_sound(search, optimum), True)
+
+
+def _describe(held: Array, borrows: Array, data: Dataset) -> str:
     sentences = []
-    thin, columns = found.thin[order], found.collapse.columns[order]
-    collapsed = (found.collapse.directions[order] > 0) & ~thin
     if data.constant.any():
         where = table.describe_columns(np.flatnonzero(data.constant), data.names)
         sentences.append(f"X is constant in {where}, so no component has any spread there.")
-    if collapsed.any():
-        where = table.describe_columns(data.columns[columns[collapsed].any(0)], data.names)
+    if held.any():
+        where = table.describe_columns(data.columns[held.any(0)], data.names)
         sentences.append(
-            f"Components {np.flatnonzero(collapsed).tolist()} collapsed in {where}: their rows "
-            "are equal or linearly dependent there, so the floor sets the variance. Drop "
-            "redundant columns, or raise reg_covar."
+            f"Components {np.flatnonzero(held.any(1)).tolist()} collapsed in {where}: their rows "
+            "are equal or linearly dependent there, so the data's resolution or reg_covar sets "
+            "the variance. If you did not expect that, look for redundant or capped columns."
         )
-    if thin.any():
+    if borrows.any():
         sentences.append(
-            f"Components {np.flatnonzero(thin).tolist()} have too few distinct rows for a "
-            "covariance, so theirs are shrunk toward the pooled variances. Look for stray rows, "
-            "or use fewer components."
+            f"Components {np.flatnonzero(borrows).tolist()} have too few rows for a covariance, "
+            "so theirs are shrunk toward the pooled variances. Look for stray rows, or use fewer "
+            "components or a simpler covariance type."
         )
     return " ".join(sentences)
 

@@ -4,15 +4,16 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from riemgmm._arrays import Array
+from riemgmm._pickling import Versioned
 from riemgmm.mixture._mixture import Mixture
 from riemgmm.optimize import Record, StopReason
 
 
 class DegeneracyWarning(UserWarning):
-    """The floor or shrinkage, not the data, set some variance."""
+    """The floor or pseudo-rows, and not the rows alone, set some variance."""
 
 
 class ConvergenceWarning(UserWarning):
@@ -25,12 +26,20 @@ def information_criteria(log_likelihood: float, p: int, n: float) -> tuple[float
 
 
 class Start(NamedTuple):
-    """One raced start. Unless `finished`, it stopped early and its figures are the sample's."""
+    """One start. It is `sound` if none of its components is degenerate.
+
+    Unless `finished`, it was dropped on the way, and its figures are estimates from the sample.
+    """
 
     strategy: str
     log_likelihood: float
     sound: bool
     finished: bool
+
+    @property
+    def estimated(self) -> bool:
+        """Whether `log_likelihood` is an estimate, and was not measured on all rows."""
+        return not self.finished
 
 
 @dataclass(frozen=True)
@@ -49,19 +58,23 @@ class FitState:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class FitResult:
+class FitResult(Versioned):
     """A fitted `mixture`, and how the fit went.
 
     `log_likelihood` is the mixture's own, summed over the rows with their weights, whose total is
-    `n_observations`. `history` has the winning run's accepted iterates; each `cost` is the
-    penalised negative log-likelihood per row. `degenerate` has one flag per component, and
-    `degeneracy` says in words what was affected. `n_passes` is all rows processed, divided by n.
+    `n_observations`. `history` has the winning descent's iterates; each `cost` is the penalised
+    negative log-likelihood per row. It is exact where `history_errors` is 0, and elsewhere an
+    estimate from float32 that is too high by at most that much. `n_iterations` counts the steps of
+    every descent, and `n_passes` all rows processed, divided by n. `degenerate` has one flag per
+    component, and `degeneracy` says in words what was affected.
     """
 
     mixture: Mixture
     log_likelihood: float
     reason: StopReason
     history: tuple[Record, ...]
+    history_errors: tuple[float, ...]
+    n_iterations: int
     n_passes: float
     n_parameters: int
     n_observations: float
@@ -69,15 +82,16 @@ class FitResult:
     degeneracy: str
     starts: tuple[Start, ...]
 
+    def _restore(self, state: Any, version: int) -> None:
+        if not version:
+            count = len(state["history"])
+            state = state | {"history_errors": (math.nan,) * count, "n_iterations": count - 1}
+        super()._restore(state, version)
+
     @property
     def converged(self) -> bool:
         """Whether less than `tol` is estimated to remain."""
         return self.reason.converged
-
-    @property
-    def n_iterations(self) -> int:
-        """Accepted steps on all rows."""
-        return len(self.history) - 1
 
     @property
     def bic(self) -> float:

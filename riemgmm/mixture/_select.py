@@ -9,16 +9,19 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm._checks import choose, whole_number
+from riemgmm._pickling import Versioned
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.rows import LocalRows
 from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._given import fixed_names
-from riemgmm.mixture._job import Job, Options, open_job
+from riemgmm.mixture._job import Job, open_job
 from riemgmm.mixture._mixture import Mixture
+from riemgmm.mixture._options import Options
 from riemgmm.mixture._report import build_result, warn_about
 from riemgmm.mixture._result import FitResult
-from riemgmm.mixture._sweep import Candidate, sweep
+from riemgmm.mixture._sweep import ModelFit, sweep
+from riemgmm.optimize import StopReason
 
 # Each criterion's factor to the scale of BIC, where lower is better.
 CRITERIA = {"bic": 1, "aic": 1, "icl": 1, "held_out": -2}
@@ -29,11 +32,11 @@ CONTENDERS = 4
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Selection:
+class Selection(Versioned):
     """The `best` fit by `criterion`, and a `table` with one dict for each candidate.
 
-    Its keys are "k", "covariance_type", "log_likelihood", "n_parameters", "bic", "aic", "icl",
-    "sound", "converged" and "chosen", and "held_out" if that is the criterion.
+    Its keys are "k", "covariance_type", "log_likelihood", "penalty", "n_parameters", "bic", "aic",
+    "icl", "sound", "converged" and "chosen", and "held_out" if that is the criterion.
     """
 
     best: FitResult
@@ -61,8 +64,11 @@ def select(
     """Fit each k in `ks` (by default 1 to 9) with each type (by default all), and choose one.
 
     `criterion` is "bic", "aic", "icl" (BIC plus twice the labels' doubt, −Σ log max_j r_j) or
-    "held_out" (the log-likelihood under 5-fold cross-validation). A degenerate fit never wins over
-    a sound one. All candidates are screened with up to 12 steps, each starting from splits of
+    "held_out" (the log-likelihood under 5-fold cross-validation). Before the first three are
+    compared, each likelihood loses its "penalty": the fit's own, and one for having under ten cells
+    of data for each parameter. Any k beyond the number of rows is left out.
+
+    All candidates are screened with up to 12 steps, each starting from splits of
     the one before; those near the best are then raced and converged as by `fit`.
 
     `options` are those of `fit`. A `Mixture` as `init` gives the first components of every
@@ -76,16 +82,17 @@ def select(
     sizes = _sizes(ks, chosen)
     if criterion == "held_out" and table.is_dask(X):
         raise ValueError("With Dask, criterion cannot be 'held_out'. Use 'bic', 'aic' or 'icl'.")
-    largest = min(kinds, key=lambda kind: kind.diagonal)
-    with open_job(X, sizes[-1], largest, chosen) as job:
+    largest = max(kinds, key=lambda kind: kind.block_shape(2)[1])
+    with open_job(X, sizes[-1], largest, chosen, fewest=sizes[0]) as job:
+        sizes = [k for k in sizes if k <= job.data.survey.n_rows]
         _check_frequencies(job)
         candidates = list(sweep(job, kinds, sizes))
         if criterion == "held_out":
             _cross_validate(X, job, candidates, kinds, sizes)
         best = _settle(candidates, criterion, sign, job)
-        result = build_result(best.outcome, best.search, isinstance(job.init, Mixture))
-        spent = sum(each.search.passes_on_sample for each in candidates) + job.full.passes
-        result = dataclasses.replace(result, n_passes=spent + len(candidates) + 1)
+        result = build_result(job, best.search, best.outcome, isinstance(job.init, Mixture))
+    if any(each.outcome.interrupted for each in candidates):
+        result = dataclasses.replace(result, reason=StopReason.CALLBACK)
     warn_about(result)
     rows = [each.row | {"chosen": each is best} for each in candidates]
     return Selection(result, rows, criterion)
@@ -125,27 +132,26 @@ def _check_frequencies(job: Job) -> None:
         )
 
 
-def _settle(candidates: list[Candidate], criterion: str, sign: int, job: Job) -> Candidate:
+def _settle(candidates: list[ModelFit], criterion: str, sign: int, job: Job) -> ModelFit:
     """The winner, after a full fit of it and of its closest rivals."""
     margin = MARGIN + MARGIN_PER_ROW * job.data.survey.total_weight
 
-    def standing(candidate: Candidate) -> tuple[bool, bool, float]:
-        finish = candidate.outcome.best
-        return not finish.clean, not finish.rank[0], sign * candidate.row[criterion]
+    def standing(candidate: ModelFit) -> tuple[float, float]:
+        row = candidate.row
+        penalty = 0 if criterion == "held_out" else row["penalty"]
+        return sign * row[criterion] + 2 * penalty, row["n_parameters"]
 
     while True:
         ranked = sorted(candidates, key=standing)
-        *tier, value = standing(ranked[0])
+        limit = standing(ranked[0])[0] + margin
         rivals = ranked[: 1 if criterion == "held_out" else CONTENDERS]
-        waiting = [c for c in rivals if c.screened and standing(c) <= (*tier, value + margin)]
+        waiting = [c for c in rivals if c.screened and standing(c)[0] <= limit]
         # Growing by splits can find an optimum one component late, so try one fewer as well.
         fewer = ranked[0].row["k"] - 1, ranked[0].row["covariance_type"]
         waiting += [
             c for c in ranked if c.screened and (c.row["k"], c.row["covariance_type"]) == fewer
         ]
-        if any(candidate.interrupted for candidate in candidates):
-            return ranked[0].interrupt()
-        if not waiting:
+        if not waiting or any(each.outcome.interrupted for each in candidates):
             return ranked[0]
         waiting[0].converge()
 
@@ -165,7 +171,7 @@ def _folds(
 
 
 def _cross_validate(
-    X: Any, job: Job, candidates: list[Candidate], kinds: list[CovarianceType], sizes: list[int]
+    X: Any, job: Job, candidates: list[ModelFit], kinds: list[CovarianceType], sizes: list[int]
 ) -> None:
     rows = job.data.rows
     assert isinstance(rows, LocalRows)
@@ -173,9 +179,11 @@ def _cross_validate(
         raise ValueError(f"{n_rows} rows are too few for criterion='held_out'. Use 'bic'.")
     for candidate in candidates:
         candidate.row["held_out"] = 0.0
-    for fitted, scored in _folds(rows.n, rows.weights, job.rng):
-        options = dataclasses.replace(job.options, sample_weight=fitted, rng=job.rng, callback=None)
-        with open_job(X, sizes[-1], kinds[0], options) as fold:
+    for fitted, scored in _folds(rows.n, rows.weights, job.workspace.rng):
+        options = dataclasses.replace(
+            job.options, sample_weight=fitted, rng=job.workspace.rng, callback=None
+        )
+        with open_job(X, sizes[-1], kinds[0], options, fewest=sizes[-1]) as fold:
             held_out = LocalRows(rows.X, scored, rows.workers)
             for candidate, rival in zip(candidates, sweep(fold, kinds, sizes), strict=False):
                 if scored.any():

@@ -1,25 +1,31 @@
 """Fit a run of models to one dataset, each from the one before."""
 
 import dataclasses
+import math
 from collections.abc import Iterator
 from typing import Any
-
-import numpy as np
 
 from riemgmm.mixture._covariance import CovarianceType
 from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._job import Job
 from riemgmm.mixture._mixture import Mixture
 from riemgmm.mixture._model.parameters import Parameters
-from riemgmm.mixture._report import as_mixture
+from riemgmm.mixture._report import is_sound
 from riemgmm.mixture._result import information_criteria
-from riemgmm.mixture._search.halving import Entrant
-from riemgmm.optimize import StopReason
+from riemgmm.mixture._search.halving import Candidate, advance
 
 SCREENING_TOL, SCREENING_STEPS = 0.03, 12
+# With fewer cells of data than this for each parameter, the criteria reward memorising.
+CELLS_PER_PARAMETER = 10
 
 
-class Candidate:
+def small_sample_penalty(p: int, cells: float) -> float:
+    """Half of Hurvich and Tsai's correction to AIC, faded out as the cells become plenty."""
+    lack = max(1 - cells / (CELLS_PER_PARAMETER * p), 0) if p else 0
+    return lack * p * (p + 1) / (cells - p - 1) if cells > p + 1 else math.inf
+
+
+class ModelFit:
     """One k and covariance type: at first only `screened`, to a loose tolerance."""
 
     def __init__(self, job: Job, kind: CovarianceType, k: int, smaller: Parameters | None) -> None:
@@ -28,43 +34,39 @@ class Candidate:
         self.row: dict[str, Any] = {"k": k, "covariance_type": kind.name}
         self._strategy = job.init if isinstance(job.init, str) else None
         self.screened = True
-        search, settings = self.search, job.settings(self.search)
+        search, settings = self.search, job.settings(self.search.model)
+        tol, steps = max(settings.tol, SCREENING_TOL), min(settings.max_iter, SCREENING_STEPS)
+        loose = dataclasses.replace(settings, tol=tol, max_iter=steps)
         self._announce()
         if isinstance(job.init, Mixture) and k == job.init.n_components:
-            entrants = [Entrant("given", job.mixture_start(search.model))]
+            self.outcome = search.finish(
+                [Candidate("given", job.mixture_start(search.model))], loose
+            )
         elif smaller is None:
-            entrants = search.explorer.explore(job.options.n_init, self._strategy)
+            self.outcome = search.run(loose, None, self._strategy)
         else:
             grown = smaller.take([*range(k - 1), 0])
             grown.weights[-1] = 0
-            count = search.explorer.effort(4e5, min(k - 1, 4), 2 * k)
-            entrants = search.explorer.race.sprint(search.explorer.splits(grown, k - 1, count))
-        tol, steps = max(settings.tol, SCREENING_TOL), min(settings.max_iter, SCREENING_STEPS)
-        loose = dataclasses.replace(settings, tol=tol, max_iter=steps)
-        self.outcome = search.best_of(entrants, loose)
+            splits = search.splits(grown, k - 1, search.effort(4e5, min(k - 1, 4), 2 * k))
+            self.outcome = search.finish(advance(search.sample, splits), loose)
         self._tabulate()
 
     @property
-    def interrupted(self) -> bool:
-        """Whether the callback stopped this fit."""
-        return self.outcome.best.run.reason is StopReason.CALLBACK
-
-    def interrupt(self) -> "Candidate":
-        """This candidate, marked as stopped by the callback."""
-        self.outcome = self.outcome._replace(best=self.outcome.best.stopped(StopReason.CALLBACK))
-        return self
+    def parameters(self) -> Parameters:
+        """Those of the best optimum."""
+        return self.outcome.best.descent.end.parameters
 
     def converge(self) -> None:
         """Race fresh starts against the screened fit, and finish the best."""
-        search, options, best = self.search, self.job.options, self.outcome.best
+        search, screen = self.search, self.outcome.best
+        own, settings = Candidate(screen.strategy, self.parameters), self.job.settings(search.model)
         self._announce()
-        own = Entrant(self.outcome.entrants[0].strategy, best.parameters)
-        entrants = [dataclasses.replace(own)]
-        if own.strategy != "given":
-            entrants = search.explorer.explore(options.n_init, self._strategy, *entrants)
-        self.outcome = search.best_of(entrants, self.job.settings(search))
-        if self.outcome.best.rank < best.rank and not self.interrupted:  # The sample misled.
-            self.outcome = search.best_of([own], self.job.settings(search))
+        if own.strategy == "given":
+            self.outcome = search.finish([own], settings)
+        else:
+            self.outcome = search.run(settings, self.job.options.n_init, self._strategy, [own])
+            if self.outcome.best.merit < screen.merit and not self.outcome.interrupted:
+                self.outcome = search.finish([own], settings, self.outcome)  # The sample misled.
         self.screened = False
         self._tabulate()
 
@@ -72,30 +74,34 @@ class Candidate:
         self.job.progress.stage = f"k={self.row['k']}, {self.row['covariance_type']}"
 
     def _tabulate(self) -> None:
-        finish, data = self.outcome.best, self.job.data
-        self.mixture = as_mixture(finish.found.parameters, self.search)
-        totals = self.mixture._scorer.total(Scorer.logpdf_and_doubt, data.all_columns)
-        log_likelihood, doubt = np.asarray(totals).tolist()
-        n_parameters = self.search.model.n_parameters
-        bic, aic = information_criteria(log_likelihood, n_parameters, data.survey.total_weight)
+        best, model, survey = self.outcome.best, self.search.model, self.job.data.survey
+        self.mixture = self.job.as_mixture(self.parameters, model)
+        log_likelihood, doubt = self.job.total(self.mixture, Scorer.logpdf_and_doubt).tolist()
+        bic, aic = information_criteria(log_likelihood, model.n_parameters, survey.total_weight)
+        cells = survey.n_repeated * float(self.search.workspace.views.observed.mean()) * model.d
+        end = best.descent.end
+        overlap = end.moments.counts @ self.search.exact.floor.overlap(end.densities.whiteners)
+        penalty = end.log_likelihood - end.value + overlap
         self.row |= {
             "log_likelihood": log_likelihood,
-            "n_parameters": n_parameters,
+            "penalty": float(penalty) * survey.total_weight
+            + small_sample_penalty(model.n_parameters, cells),
+            "n_parameters": model.n_parameters,
             "bic": bic,
             "aic": aic,
             "icl": bic + 2 * doubt,
-            "sound": finish.sound and data.rows.columns is None,
-            "converged": finish.run.converged and not self.screened,
+            "sound": is_sound(self.search, best),
+            "converged": best.descent.run.converged and not self.screened,
         }
 
 
-def sweep(job: Job, kinds: list[CovarianceType], sizes: list[int]) -> Iterator[Candidate]:
-    """A screened candidate for each type and each of the rising `sizes`."""
+def sweep(job: Job, kinds: list[CovarianceType], sizes: list[int]) -> Iterator[ModelFit]:
+    """A screened fit for each type and each of the rising `sizes`."""
     for kind in kinds:
         fits: dict[int, Parameters] = {}
         for k in sizes:
-            candidate = Candidate(job, kind, k, fits.get(k - 1))
-            yield candidate
-            if candidate.interrupted:
+            fit = ModelFit(job, kind, k, fits.get(k - 1))
+            yield fit
+            if fit.outcome.interrupted:
                 return
-            fits = {k: candidate.outcome.best.found.parameters}
+            fits = {k: fit.parameters}

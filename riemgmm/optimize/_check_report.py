@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from riemgmm._arrays import Array
+from riemgmm._pickling import Versioned
 from riemgmm.optimize._solver import raise_unless_undefined
 
 RESIDUAL_TOLERANCE = 1e-7
@@ -16,7 +17,7 @@ _WINDOW = 7
 
 
 @dataclass(frozen=True, eq=False)
-class CheckReport:
+class CheckReport(Versioned):
     """What a check measured. It is true if it passed, and prints as a summary.
 
     `errors` is the error of a Taylor model at each of `steps`, the larger of forwards and back.

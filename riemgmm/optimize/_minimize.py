@@ -8,8 +8,8 @@ from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
+from riemgmm._pickling import Versioned
 from riemgmm.manifolds._manifold import Point
-from riemgmm.optimize._gain import remaining_gain
 from riemgmm.optimize._lbfgs import LBFGS
 from riemgmm.optimize._objective import Evaluation, Objective, check_objective
 from riemgmm.optimize._progress import Progress
@@ -41,7 +41,7 @@ class State(Generic[Point]):
 
 
 @dataclass(frozen=True)
-class Run(Generic[Point]):
+class Run(Versioned, Generic[Point]):
     """The outcome of `minimize`: its last point, and why it ended there."""
 
     point: Point
@@ -79,10 +79,10 @@ def minimize(
     if not (solver is None or isinstance(solver, Solver)):
         raise TypeError(f"solver must be an instance such as LBFGS(), not {solver!r}.")
     limits = _Limits(gradient_tolerance, gain_tolerance, max_iterations, max_time)
-    loop = _Loop(Evaluator(problem, gradient_tolerance), limits, callback)
+    loop = _Loop(Evaluator(problem, gradient_tolerance), solver or LBFGS(), limits, callback)
     # Trial points may leave the cost's domain; they are rejected, so NumPy need not warn.
     with np.errstate(all="ignore"):
-        here, reason = loop.run(solver or LBFGS(), problem.manifold.as_point(x0))
+        here, reason = loop.run(problem.manifold.as_point(x0))
     iterations, cost, norm, _, _ = loop.history[-1]
     evaluations = loop.evaluator.evaluations
     return Run(here.point, cost, norm, iterations, evaluations, reason, tuple(loop.history))
@@ -101,23 +101,24 @@ class _Loop(Generic[Point]):
     def __init__(
         self,
         evaluator: Evaluator[Point],
+        solver: Solver,
         limits: _Limits,
         callback: Callable[[State[Point]], bool | None] | None,
     ) -> None:
         for name, limit in zip(limits._fields, limits, strict=True):
             if not (isinstance(limit, int | float | np.number) and limit >= 0):
                 raise ValueError(f"{name} must be a number, zero or more, not {limit!r}.")
-        self.evaluator, self.limits = evaluator, limits
+        self.evaluator, self.solver, self.limits = evaluator, solver, limits
         # The callback runs under the caller's floating-point settings, not the loop's.
         self.callback = np.errstate(**np.geterr())(callback) if callback else None
         self.history: list[Record] = []
         self.costs: list[float] = []
         self.began = time.perf_counter()
 
-    def run(self, solver: Solver, point: Point) -> tuple[Evaluation[Point], StopReason]:
+    def run(self, point: Point) -> tuple[Evaluation[Point], StopReason]:
         """The last accepted iterate, and the reason that it is the last."""
         evaluator, here = self.evaluator, self._start(point)
-        progress, steps = Progress(evaluator, here), solver.steps(evaluator, here)
+        progress, steps = Progress(evaluator, here), self.solver.steps(evaluator, here)
         # Whatever noise turns up later, the run may not end above its start.
         ceiling = here.cost + evaluator.noise(here)
         reason = self._record(here, here.cost)
@@ -127,7 +128,8 @@ class _Loop(Generic[Point]):
             except StopIteration as end:
                 stalled = end.value is StopReason.STALLED
                 return here, progress.diagnose(here) if stalled else end.value
-            cost, lowest = there.cost, self.costs[-1]
+            # A measured cost overrules an estimate.
+            cost, lowest = there.cost, ceiling if here.error and not there.error else self.costs[-1]
             if cost > lowest and (cost > lowest + evaluator.noise(here) or cost > ceiling):
                 return here, progress.diagnose(here)
             reason = self._record(there, cost if cost < lowest else lowest)
@@ -157,17 +159,17 @@ class _Loop(Generic[Point]):
         norm, seconds = evaluator.gradient_norm(here), time.perf_counter() - self.began
         self.history.append(Record(iteration, cost, norm, evaluator.evaluations, seconds))
         self.costs.append(cost)
+        remaining = (
+            self.solver.remaining_gain(evaluator, here, self.costs) if gain_tolerance else math.inf
+        )
         if self.callback and iteration:
             state = State(here.point, cost, norm, iteration, evaluator.evaluations)
             if self.callback(state):
                 return StopReason.CALLBACK
-        if norm <= gradient_tolerance:
+        if norm <= gradient_tolerance and (gradient_tolerance or not gain_tolerance):
             return StopReason.GRADIENT
-        if gain_tolerance:
-            step = here.precondition(here.gradient)
-            gain = 0.5 * evaluator.manifold.inner_product(here.point, here.gradient, step)
-            if remaining_gain(self.costs, gain) <= gain_tolerance:
-                return StopReason.GAIN
+        if remaining <= gain_tolerance:
+            return StopReason.GAIN
         if iteration >= max_iterations:
             return StopReason.MAX_ITERATIONS
         return StopReason.MAX_TIME if seconds >= max_time else None

@@ -15,6 +15,8 @@ class Evaluation(ABC, Generic[Point]):
     cost: float
     # The relative rounding error of `cost`, if it was computed in less than double precision.
     rounding: float = 0.0
+    # If `cost` is only an estimate from above, the most by which it is too high.
+    error: float = 0.0
 
     @property
     @abstractmethod

@@ -10,6 +10,7 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm.manifolds._manifold import Point
+from riemgmm.optimize._gain import remaining_gain
 from riemgmm.optimize._objective import Evaluation, Objective
 
 
@@ -142,3 +143,11 @@ class Solver(ABC):
     @abstractmethod
     def steps(self, evaluator: Evaluator[Point], start: Evaluation[Point]) -> Steps[Point]:
         """Yield each accepted iterate; return the reason if no further step is possible."""
+
+    def remaining_gain(
+        self, evaluator: Evaluator[Point], here: Evaluation[Point], costs: list[float]
+    ) -> float:
+        """About how much further the cost will fall after `costs`, those accepted so far."""
+        step = here.precondition(here.gradient)
+        gain = 0.5 * evaluator.manifold.inner_product(here.point, here.gradient, step)
+        return remaining_gain(costs, gain)

@@ -10,7 +10,6 @@ from matplotlib.transforms import Affine2D
 from riemgmm._arrays import Array
 from riemgmm._checks import whole_number
 from riemgmm.mixture import FitResult, Mixture
-from riemgmm.mixture._covariance import COVARIANCE_TYPES
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.blocks import Part
 from riemgmm.mixture._data.dataset import open_rows
@@ -65,7 +64,7 @@ def mixture(
 
 def _some_rows(X: Any, d: int, most: int) -> Array:
     """At most `most` rows (m, d), read part by part. The seed makes a figure repeatable."""
-    rows = open_rows(X, None, Workers(), 1, COVARIANCE_TYPES["diag"])
+    rows = open_rows(X, None, Workers())
     if rows.d != d:
         raise ValueError(f"X has {rows.d} columns, but the mixture has {d}. Pass all of them.")
     count = min(whole_number("max_rows", most, 1), rows.n)

@@ -1,8 +1,8 @@
-"""What the four formulations share: one pass, seen through a chart."""
+"""What the four formulations share: the objective of `fit`, seen through a chart."""
 
 import math
 from abc import abstractmethod
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,12 @@ from riemgmm.mixture._data.dataset import Dataset, open_rows
 from riemgmm.mixture._data.threads import Workers
 from riemgmm.mixture._estep.likelihood import Likelihood
 from riemgmm.mixture._given import aligned, from_mixture
-from riemgmm.mixture._local import derivatives
+from riemgmm.mixture._local.objective import MixtureObjective
+from riemgmm.mixture._local.penalised import PenalisedLikelihood
 from riemgmm.mixture._metrics import mixture_of
 from riemgmm.mixture._mixture import Mixture
+from riemgmm.mixture._model.floor import Floor
+from riemgmm.mixture._model.limits import check_size
 from riemgmm.mixture._model.model import Model
 from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.mixture._result import FitResult
@@ -27,8 +30,6 @@ from riemgmm.optimize import Evaluation, Objective
 from riemgmm.study._charts import Components, SphereWeights
 
 FULL = COVARIANCE_TYPES["full"]
-# In rows. Dividing by less would let a dying component take over the direction and stall the rest.
-SMALLEST_COUNT = 1.0
 
 
 class Formulation(Objective[Points]):
@@ -53,11 +54,16 @@ class Formulation(Objective[Points]):
         self.k, self._names = whole_number("k", k, 1), table.column_names(X)
         # The pass keeps features of the rows, which a later change to X would outdate.
         team, own = Workers(), table.as_matrix(X).astype(float)
-        rows = open_rows(own, None, team, self.k, FULL)
-        rows = Dataset(rows, self._names, self.k, team, drop_constant=False).rows
+        rows = open_rows(own, None, team, partial(check_size, FULL, self.k))
+        data = Dataset(rows, self._names, self.k, team, drop_constant=False)
+        data.require_rows(self.k)
+        rows = data.rows
         self.n, self.d = rows.n, rows.d
-        floor = np.full(self.d, non_negative("reg_covar", reg_covar))
-        self._likelihood = Likelihood(rows, self.n, floor)
+        ridge = Floor(np.full((1, self.d), non_negative("reg_covar", reg_covar)))
+        self._penalised = PenalisedLikelihood(
+            Likelihood(rows, self.n), Model(FULL, self.k, self.d), ridge
+        )
+        self._objective = MixtureObjective(self._penalised)
         self._weights, self._components = self._charts()
         self.manifold = Product([self._weights.manifold, *self._components.factors])
         self.has_hessian, self.has_preconditioner = not rows.maybe_missing, preconditioned
@@ -72,7 +78,7 @@ class Formulation(Objective[Points]):
     @property
     def passes(self) -> int:
         """Sweeps over the rows so far."""
-        return self._likelihood.passes
+        return self._penalised.likelihood.passes
 
     def to_point(self, mixture: Mixture | FitResult) -> Points:
         """The point of `manifold` that stands for `mixture`."""
@@ -108,11 +114,15 @@ class FormulationEvaluation(Evaluation[Points]):
         self.point, self._problem = point, problem
         self._u, self._site = problem._weights.unit(point[0]), problem._components.site(*point[1:])
         means, factors = self._site.gaussians
-        self._parameters = Parameters(self._u**2, means[:, None], factors[:, None])
-        self._statistics = problem._likelihood.statistics(self._parameters)
-        self.cost = -problem.n * float(self._statistics.log_likelihood)
-        self._moments = problem.n * self._statistics.moments[:, 0]
-        self._counts = self._moments[:, -1, -1]
+        self._frame = problem._objective.evaluate(
+            (self._u, Gaussian(means[:, None], factors[:, None]))
+        )
+        self.cost = problem.n * self._frame.cost
+
+    def _unpack(self, vector: Array, scale: float) -> tuple[Array, Array]:
+        """A multiple of a tangent in the frame, as its parts (k,) and (k, d+1, d+1)."""
+        v, W = self._problem._objective.manifold.split(scale * vector)
+        return v, W[:, 0]
 
     def _split(self, vector: Array) -> tuple[Array, list[Array]]:
         """The weights' part of a tangent, on the sphere, and the components' parts."""
@@ -123,37 +133,27 @@ class FormulationEvaluation(Evaluation[Points]):
         return Product.join([self._problem._weights.from_sphere(self._u, on_sphere), *parts])
 
     @cached_property
-    def _frame_gradient(self) -> Array:
-        return derivatives.gaussian_gradient(self._moments)
-
-    @cached_property
     def gradient(self) -> Array:
-        on_sphere = derivatives.sphere_gradient(self._u, self._counts)
-        return self._join(on_sphere, self._site.gradient_from_frame(self._frame_gradient))
+        v, W = self._unpack(self._frame.gradient, self._problem.n)
+        return self._join(v, self._site.gradient_from_frame(W))
 
     def hessian(self, vector: Array) -> Array:
         problem, (v, parts) = self._problem, self._split(vector)
         if not problem.has_hessian:
             raise ValueError("X has NaN cells, so there is no exact Hessian. Drop those rows.")
         W = self._site.to_frame(parts)
-        rates = problem._likelihood.moment_derivatives(
-            self._parameters, 2 * v / self._u, W[:, None]
-        )
-        rates = problem.n * rates[:, 0]
-        product = derivatives.gaussian_hessian(W, self._moments, rates)
-        return self._join(
-            derivatives.sphere_hessian(self._u, v, self._counts, rates[:, -1, -1]),
-            self._site.hessian_from_frame(product, self._frame_gradient, W),
-        )
+        on_sphere, product = self._unpack(self._frame.hessian(Product.join([v, W])), problem.n)
+        _, gradient = self._unpack(self._frame.gradient, problem.n)
+        return self._join(on_sphere, self._site.hessian_from_frame(product, gradient, W))
 
     def precondition(self, vector: Array) -> Array:
         """In the frame, divide by 4n on the sphere and by N/2 on each component."""
         if not self._problem.has_preconditioner:
             return vector
         v, parts = self._split(vector)
-        scales = 2 / np.maximum(self._counts, SMALLEST_COUNT)[:, None, None]
-        scaled = self._site.from_frame(scales * self._site.gradient_to_frame(parts))
-        return self._join(v / (4 * self._problem.n), scaled)
+        in_frame = Product.join([v, self._site.gradient_to_frame(parts)])
+        v, W = self._unpack(self._frame.precondition(in_frame), 1 / self._problem.n)
+        return self._join(v, self._site.from_frame(W))
 
     def longest_step(self, direction: Array) -> float:
         if not self._problem.has_preconditioner:
@@ -164,8 +164,7 @@ class FormulationEvaluation(Evaluation[Points]):
 
     def em_point(self) -> Points:
         """Where one EM step leads."""
-        problem = self._problem
-        model = Model(FULL, problem.k, problem.d)
+        problem, found = self._problem, self._frame.found
         # Σ + μμᵀ cannot hold a covariance that has collapsed all the way in one step.
-        blurred = self._statistics._replace(resolution=max(self._statistics.resolution, 1e-10))
-        return problem._point(model.em_step(self._parameters, blurred))
+        blurred = found.moments._replace(error=max(found.moments.error, 1e-10))
+        return problem._point(problem._penalised.m_step(found._replace(moments=blurred)))

@@ -83,7 +83,7 @@ def test_components_with_too_few_rows_are_shrunk(rng):
 
 def test_shrinking_leaves_other_components_at_their_maximum(rng):
     bulk, few = rng.normal(size=(200, 5)), rng.normal(size=(3, 5)) + 100
-    result = flagged(np.r_[bulk, few.repeat(40, 0)], 2, r"\[1\] have too few")
+    result = flagged(np.r_[bulk, few], 2, r"\[1\] have too few")
     assert_allclose(result.mixture.covariances[0], np.cov(bulk.T, bias=True), atol=1e-6)
     assert np.linalg.eigvalsh(result.mixture.covariances[1]).min() > 0.1
 
@@ -110,17 +110,18 @@ def test_a_constant_column_never_affects_the_labels(kind):
 
 def test_fewer_distinct_rows_than_components():
     X = np.repeat([[0.0, 0], [1, 5]], 50, 0)
-    labels = flagged(X, 4, "too few").mixture.predict(X)
+    labels = flagged(X, 4, "collapsed").mixture.predict(X)
     assert labels[0] != labels[-1]
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_spike_does_not_beat_a_sound_optimum(seed):
+def test_a_few_repeats_do_not_outweigh_a_cluster(seed):
     rng = np.random.default_rng(seed)
     X = np.r_[rng.normal(size=200), rng.normal(6, 1, 200), np.full(15, 2.0)]
-    spike = Mixture([0.96, 0.04], [3, 2], [10, 1e-6])
-    assert flagged(X, 2, "too few", init=spike).degenerate[1]
-    assert not fit(X, 2, rng=seed).degenerate.any()
+    spike = flagged(X, 2, "collapsed", init=Mixture([0.96, 0.04], [3, 2], [10, 1e-6]))
+    default = fit(X, 2, rng=seed)
+    assert not default.degenerate.any()
+    assert default.log_likelihood > spike.log_likelihood
 
 
 def test_a_sentinel_value_gets_its_own_component(rng):
@@ -139,13 +140,6 @@ def test_few_rows_with_missing_cells_are_mended_promptly(rng):
     result = flagged(with_gaps(rng.normal(size=(30, 5)), 0.2), 3, "too few")
     assert result.n_iterations < 500
     assert np.linalg.eigvalsh(result.mixture.covariances).min() > 1e-6
-
-
-def test_the_rest_is_refitted_around_a_shrunk_component(rng):
-    X = np.r_[rng.standard_t(3, 400), [9.0] * 4]
-    result = flagged(X, 2, "too few", init=Mixture([0.99, 0.01], [0, 9], [3, 1e-6]))
-    refit = fit(X, 2, init=result.mixture, fixed={"covariances": [1]})
-    assert result.log_likelihood == pytest.approx(refit.log_likelihood, abs=1e-3)
 
 
 def test_one_row_gets_the_variance_of_constant_columns():

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from riemgmm import Mixture, fit
+from riemgmm import ConvergenceWarning, Mixture, fit
+from riemgmm.mixture._distribution import scoring
 from riemgmm.mixture._estep import likelihood as _likelihood
-from riemgmm.mixture._local.objective import MixtureObjective
-from riemgmm.mixture._model.model import Model
+from riemgmm.mixture._local.objective import MixtureEvaluation, MixtureObjective
 from tests.mixture import obvious
 from tests.mixture.obvious import TYPES, random_mixture
 from tests.mixture.test_fit import SOLVERS, overlapping
-from tests.mixture.test_pass import likelihood
+from tests.mixture.test_pass import penalised
 
 
 def crowded(seed):
@@ -35,7 +35,7 @@ def test_a_unit_preconditioned_step_is_the_step_of_em(kind):
     """To first order, so the start is near the optimum."""
     truth = random_mixture(3, 2, kind)
     X = truth.sample(40_000, rng=0)
-    objective = MixtureObjective(likelihood(X), Model(truth._kind, 3, 2))
+    objective = MixtureObjective(penalised(X, truth))
     here = objective.evaluate(objective.point(truth._parameters))
     step = objective.manifold.retraction(here.point, -here.precondition(here.gradient))
     weights, means, factors = objective.parameters(step)
@@ -70,16 +70,58 @@ def test_each_step_raises_the_likelihood_as_the_history_says(solver):
     assert_allclose([record.cost for record in result.history], costs, rtol=0, atol=1e-6)
 
 
-@pytest.mark.parametrize("given", [True])
+@pytest.mark.parametrize("given", [True, False])
 def test_n_passes_counts_the_rows_that_were_processed(given, monkeypatch):
     X, start = crowded(0)
     rows, exponentiate = [], _likelihood.exponentiate
 
     def counted(log_joint):
-        rows.append(log_joint.size / 5)
+        rows.append(log_joint.size / 5 * (log_joint.shape[-2] == 5))
         return exponentiate(log_joint)
 
     monkeypatch.setattr(_likelihood, "exponentiate", counted)
+    monkeypatch.setattr(scoring, "exponentiate", counted)
     result = fit(X, 5, init=start if given else None, rng=0)
-    # Scoring the answer is one more pass.
-    assert result.n_passes == pytest.approx(sum(rows) / len(X) + 1)
+    assert result.n_passes == pytest.approx(sum(rows) / len(X))
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_each_cost_is_as_exact_as_the_result_says(kind):
+    X, start = crowded(1)
+    states = []
+    result = fit(X, 5, init=start, covariance_type=kind, callback=states.append)
+    costs, errors = np.array([at.cost for at in result.history]), np.array(result.history_errors)
+    excess = costs[1:] + [state.mixture.logpdf(X).mean() for state in states]
+    assert (excess > -1e-12).all()
+    assert (excess < errors[1:] + 1e-12).all()
+    assert errors[-1] == 0 < errors.max() < 1e-4
+    assert costs[1:].tolist() == [state.cost for state in states]
+
+
+@pytest.mark.filterwarnings("ignore::riemgmm.DegeneracyWarning")
+@pytest.mark.filterwarnings("ignore::riemgmm.ConvergenceWarning")
+@pytest.mark.parametrize("options", [{}, {"n_init": 200}, {"init": "random", "n_init": 5}])
+@pytest.mark.parametrize("max_iter", [10, 10_000])
+def test_one_budget_covers_all_the_steps_of_a_fit(options, max_iter):
+    X, steps = obvious.with_gaps(np.random.default_rng(0).normal(size=(40, 4)), 0.25), []
+    result = fit(X, 3, max_iter=max_iter, callback=steps.append, rng=0, **options)
+    assert result.n_iterations == len(steps) <= max_iter
+    assert result.converged or result.n_iterations == max_iter
+
+
+def test_a_start_reports_its_own_likelihood_or_says_that_it_is_an_estimate():
+    X, _ = crowded(0)
+    first, several = (fit(X, 5, init="k-means++", n_init=count, rng=0) for count in (1, 4))
+    assert first.log_likelihood in [start.log_likelihood for start in several.starts]
+    assert not any(start.estimated for start in several.starts)
+    winner, *others = fit(X, 5, rng=0).starts
+    assert not winner.estimated
+    assert all(start.estimated for start in others)
+    assert_allclose([start.log_likelihood for start in others], winner.log_likelihood, rtol=0.05)
+
+
+def test_a_stall_is_not_reported_as_convergence(monkeypatch):
+    X, start = crowded(0)
+    monkeypatch.setattr(MixtureEvaluation, "em_point", lambda self: self.point)
+    with pytest.warns(ConvergenceWarning, match="no step"):
+        assert not fit(X[:1000], 5, init=start, solver="em", tol=1).converged

@@ -12,7 +12,8 @@ from dask.distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 from riemgmm import fit, select
-from riemgmm.mixture._job import Options, open_job
+from riemgmm.mixture._job import open_job
+from riemgmm.mixture._options import Options
 from tests.mixture import obvious
 from tests.mixture.obvious import TYPES, random_mixture
 
@@ -51,7 +52,8 @@ def mapped(array, folder):
 
 def one_pass(rows, weights):
     with open_job(rows, 3, TRUTH._kind, Options(sample_weight=weights)) as job:
-        return job.full.statistics(TRUTH._parameters), job.data.floor
+        objective = job.search(TRUTH._kind, 3).exact
+        return objective.e_step(TRUTH._parameters).moments, objective.floor.variances
 
 
 @pytest.mark.parametrize("gaps", [0, 0.1])
@@ -62,7 +64,7 @@ def test_one_pass_and_the_floor_agree_wherever_the_rows_are(gaps, weights, tmp_p
     for source in (mapped(rows, tmp_path), da.from_array(rows, UNEVEN), da.from_array(rows, 500)):
         found, own_floor = one_pass(source, weights)
         assert found.log_likelihood == pytest.approx(expected.log_likelihood, rel=1e-12)
-        assert_allclose(found.moments, expected.moments, rtol=0, atol=1e-12)
+        assert_allclose(found.products, expected.products, rtol=0, atol=1e-12)
         assert (own_floor == floor).all()
 
 

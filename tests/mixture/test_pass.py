@@ -8,27 +8,37 @@ from riemgmm.mixture._data.distinct import distinct_rows
 from riemgmm.mixture._data.rows import LocalRows
 from riemgmm.mixture._data.threads import Workers
 from riemgmm.mixture._estep.likelihood import Likelihood
-from riemgmm.mixture._given import held_parameters
+from riemgmm.mixture._given import fixed_parameters
 from riemgmm.mixture._local.objective import MixtureObjective
+from riemgmm.mixture._local.penalised import PenalisedLikelihood
+from riemgmm.mixture._model.family import Densities
+from riemgmm.mixture._model.floor import Floor
 from riemgmm.mixture._model.model import Model
 from riemgmm.mixture._model.parameters import Parameters
+from riemgmm.mixture._model.pseudo_rows import PseudoRows
 from tests.mixture import obvious
 from tests.mixture.obvious import TYPES, random_mixture
 
 
-def likelihood(X, weights=None, floor=0.0):
+def penalised(X, mixture, weights=None, floor=None, fixed=None, pseudo_rows=None):
+    """The objective for mixtures like this one; by default the plain likelihood."""
     rows = LocalRows(X, weights, Workers()).restricted(None, np.isnan(X).any())
     total = len(X) if weights is None else weights.sum()
-    return Likelihood(rows, total, np.full(X.shape[1], floor))
+    kind, (k, d) = mixture._kind, mixture.means.shape
+    model = Model(kind, k, d, fixed_parameters(fixed, mixture, kind, k))
+    floor = floor or Floor(np.zeros(kind.block_shape(d)))
+    return PenalisedLikelihood(Likelihood(rows, total), model, floor, pseudo_rows)
 
 
-def third_pass(rows, mixture, **options):
+def third_pass(X, weights, mixture, **options):
     """On few rows, float64 features are built only once passes recur."""
-    return [rows.statistics(mixture._parameters, **options) for _ in range(3)][-1]
+    rows, densities = penalised(X, mixture, weights).likelihood, Densities.of(mixture._parameters)
+    rows.is_large = lambda k: True
+    return [rows.moments(densities, mixture.weights.shape, **options) for _ in range(3)][-1]
 
 
 def as_blocks(moments, mixture):
-    if not mixture._kind.diagonal:
+    if mixture.covariance_type in ("full", "tied"):
         return moments[:, None]
     return np.stack([moments[:, [a, -1]][..., [a, -1]] for a in range(mixture.n_features)], 1)
 
@@ -42,45 +52,47 @@ def test_every_kernel_gives_the_obvious_value_and_moments(kind, k, d, gaps):
     weights = np.random.default_rng(2).integers(0, 4, len(X)).astype(float)
     value = np.average(obvious.logpdf(mixture, X), weights=weights)
     moments = as_blocks(obvious.moments(mixture, X, weights), mixture)
-    for options, tolerance in [({"exact": True}, 1e-12), ({}, 1e-11), ({"rough": True}, 1e-4)]:
-        found = third_pass(likelihood(X, weights), mixture, **options)
+    for options, tolerance in [({"direct": True}, 1e-12), ({}, 1e-11), ({"single": True}, 1e-4)]:
+        found = third_pass(X, weights, mixture, **options)
         assert found.log_likelihood == pytest.approx(value, abs=tolerance)
-        assert_allclose(found.moments, moments, atol=tolerance, rtol=0)
+        assert_allclose(found.products, moments, atol=tolerance, rtol=0)
 
 
-@pytest.mark.parametrize("rough", [False, True])
-def test_a_narrow_distant_component_keeps_its_digits(rough):
+@pytest.mark.parametrize("single", [False, True])
+def test_a_narrow_distant_component_keeps_its_digits(single):
     wide = random_mixture(6, 2)
     means, covariances = wide.means.copy(), wide.covariances.copy()
     means[0], covariances[0] = 1e4, 1e-8 * np.eye(2)
     mixture = Mixture(wide.weights, means, covariances)
     X = mixture.sample(300, rng=0)
-    found = third_pass(likelihood(X), mixture, rough=rough)
+    found = third_pass(X, None, mixture, single=single)
     expected = obvious.moments(mixture, X, np.ones(300))
-    assert found.rough == rough
-    assert_allclose(found.moments[0, 0], expected[0], atol=1e-10)
-    assert_allclose(found.moments[:, 0], expected, atol=1e-4 if rough else 1e-10)
+    assert found.single == single
+    assert_allclose(found.products[0, 0], expected[0], atol=1e-10)
+    assert_allclose(found.products[:, 0], expected, atol=1e-4 if single else 1e-10)
 
 
 def test_a_distant_row_leaks_nothing_into_other_components():
     mixture = Mixture([0.5, 0.5], [0, 1e90], [1e-100, 1])
-    found = likelihood(np.array([[0], [1e90]])).statistics(mixture._parameters)
-    assert (found.moments[:, 0] == [[0, 0], [0, 0.5]]).all()
+    found = penalised(np.array([[0], [1e90]]), mixture).e_step(mixture._parameters).moments
+    assert (found.products[:, 0] == [[0, 0], [0, 0.5]]).all()
 
 
 def test_a_stack_of_mixtures_shares_one_pass():
     mixtures = [random_mixture(3, 2, seed=seed)._parameters for seed in range(4)]
-    rows = likelihood(random_mixture(3, 2).sample(500, rng=0), floor=0.1)
-    stacked = rows.statistics(Parameters.stack(mixtures))
-    for i, alone in enumerate(map(rows.statistics, mixtures)):
-        assert stacked.log_likelihood[i] == pytest.approx(alone.log_likelihood, rel=1e-12)
-        assert_allclose(stacked.moments[i], alone.moments, atol=1e-11)
+    like = random_mixture(3, 2)
+    bound, borrowing = Floor(np.full((1, 2), 0.5), 3), PseudoRows(15, lambda: np.ones((1, 2)))
+    rows = penalised(like.sample(500, rng=0), like, floor=bound, pseudo_rows=borrowing)
+    stacked = rows.e_step(Parameters.stack(mixtures))
+    for i, alone in enumerate(map(rows.e_step, mixtures)):
+        assert stacked.value[i] == pytest.approx(alone.value, rel=1e-12)
+        assert_allclose(stacked.moments.products[i], alone.moments.products, atol=1e-11)
 
 
 def test_the_gradient_is_the_literal_one_on_spd_bottom_right():
     mixture = random_mixture(3, 2)
     X = random_mixture(3, 2, seed=1).sample(200, rng=0)
-    objective = MixtureObjective(likelihood(X), Model(mixture._kind, 3, 2))
+    objective = MixtureObjective(penalised(X, mixture))
     point = objective.point(mixture._parameters)
     on_sphere, whitened = objective.manifold.split(objective.evaluate(point).gradient * len(X))
     shares, Y = obvious.responsibilities(mixture, X), np.c_[X, np.ones(len(X))]
@@ -98,17 +110,21 @@ def test_the_gradient_is_the_literal_one_on_spd_bottom_right():
 @pytest.mark.parametrize("kind", TYPES)
 @pytest.mark.parametrize("fixed", [None, ["covariances"], {"means": [0], "weights": [1]}])
 @pytest.mark.parametrize("gaps", [0, 0.2])
-def test_derivatives_match_differences_of_the_cost(kind, fixed, gaps):
+@pytest.mark.parametrize("penalty", ["ridge", "bound", "pseudo-rows"])
+def test_derivatives_match_differences_of_the_cost(kind, fixed, gaps, penalty):
     mixture = random_mixture(3, 3, kind, spread=0.7)
     X = obvious.with_gaps(random_mixture(3, 3, seed=5, spread=1).sample(100, rng=0), gaps)
-    model = Model(mixture._kind, 3, 3, held_parameters(fixed, mixture, mixture._kind, 3))
-    objective = MixtureObjective(likelihood(X, floor=0.05), model)
+    ones = np.ones(mixture._kind.block_shape(3))
+    floor = Floor(0.05 * ones) if penalty == "ridge" else Floor(ones, 3)
+    borrowing = PseudoRows(4, lambda: 3 * ones) if penalty == "pseudo-rows" else None
+    objective = MixtureObjective(penalised(X, mixture, None, floor, fixed, borrowing))
     manifold, point, t = objective.manifold, objective.point(mixture._parameters), 1e-4
     here, v = objective.evaluate(point), manifold.random_tangent_vector(point, 0)
     ahead, behind = (objective.evaluate(manifold.retraction(point, s * v)).cost for s in (t, -t))
     assert here.gradient @ v == pytest.approx((ahead - behind) / (2 * t), abs=1e-6)
     assert objective.has_hessian == (not gaps)
-    if not gaps:
+    assert (here.found.barrier.active is None) == (penalty == "ridge")
+    if not gaps and penalty == "ridge":
         # The retraction is first order: its acceleration is (−Sm, mmᵀ), projected.
         m, S = objective.components.split(manifold.split(v)[1])
         bend = objective.components.join(

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from riemgmm import Mixture, fit
-from riemgmm.mixture._search.starts import STRATEGIES
+from riemgmm.mixture._search.partitions import STRATEGIES
 from tests.mixture.obvious import TYPES, agreement, faithful, iris, random_mixture
 
 GRID = 10.0 * np.indices((6, 6)).reshape(2, -1).T
@@ -79,3 +79,15 @@ def test_twins_with_held_means_are_parted_by_their_shapes():
 def test_a_component_of_held_weight_and_no_rows_is_revived():
     start = Mixture([0.64, 0.36], [[3, 70], [1e3, 70]], [np.eye(2)] * 2)
     assert fit(faithful(), 2, init=start, fixed="weights", rng=0).log_likelihood > -1130.4
+
+
+@pytest.mark.filterwarnings("ignore::riemgmm.DegeneracyWarning")
+@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize("init", [None, "k-means++"])
+def test_more_starts_never_do_worse(kind, init):
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    counts = [1, 2, 5, 12] if init else [None, 1, 5, 50, 100]
+    fits = [fit(X, 4, covariance_type=kind, init=init, n_init=count, rng=0) for count in counts]
+    costs = [each.history[-1].cost for each in fits]
+    assert costs == sorted(costs, reverse=True)
+    assert len(fits[-1].starts) >= counts[-1]

@@ -1,31 +1,31 @@
 """The caller's data, checked and made ready for any number of fits."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from riemgmm._arrays import Array
-from riemgmm.mixture._covariance import CovarianceType
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.distinct import distinct_rows
-from riemgmm.mixture._data.limits import check_size
+from riemgmm.mixture._data.resolution import SMALLEST_GAP, Resolution, measure
 from riemgmm.mixture._data.rows import LocalRows, Rows
 from riemgmm.mixture._data.survey import survey
 from riemgmm.mixture._data.threads import Workers
 
-FLOOR_SHARE = 1e-6
-SMALLEST_GAP = 1e-100
 # Merging repeats sorts a copy of the data, so it is for arrays of up to this many cells.
 MERGE_CELLS = 2**22
 
 
-def open_rows(X: Any, weights: Any, workers: Workers, k: int, kind: CovarianceType) -> Rows:
-    """The source for X. A model that is too large is refused before any row is read."""
+def open_rows(
+    X: Any, weights: Any, workers: Workers, check_width: Callable[[int], None] = lambda d: None
+) -> Rows:
+    """The source for X. `check_width` may refuse its number of columns before any row is read."""
     if lazy := table.is_dask(X):
         from riemgmm.mixture._data.dask_rows import DaskRows, as_row_chunks
     X = as_row_chunks(X) if lazy else table.as_matrix(X)
-    check_size(k, *kind.block_shape(X.shape[1]))
+    check_width(X.shape[1])
     if weights is not None and not lazy:
         weights = table.as_numbers(weights, "sample_weight")
         table.check_weight_shape(weights.shape, len(X))
@@ -38,7 +38,7 @@ def open_rows(X: Any, weights: Any, workers: Workers, k: int, kind: CovarianceTy
 class Dataset:
     """Rows, their survey and their units, for models of up to k components.
 
-    With `drop_constant`, constant columns are left out of `rows`, `sample` and `gaps`;
+    With `drop_constant`, constant columns are left out of `rows`, `sample` and `resolution`;
     `columns` lists those that remain.
     """
 
@@ -48,19 +48,11 @@ class Dataset:
         names: table.Names,
         k: int,
         workers: Workers,
-        reg_covar: float | None = None,
         drop_constant: bool = True,
     ) -> None:
-        self.reg_covar = reg_covar
-        self.constant_variance = reg_covar or FLOOR_SHARE
         self.names = names
         self.workers = workers
         self.survey = found = survey(rows, sample_size(k, rows.d), names)
-        if found.n_rows < k:
-            raise ValueError(
-                f"{k} components need at least {k} rows of positive weight, but X has "
-                f"{found.n_rows}. Ask for fewer components, or pass more rows."
-            )
         ranges = found.highest - found.lowest
         if len(tiny := np.flatnonzero((ranges > 0) & (ranges < SMALLEST_GAP))):
             where = table.describe_columns(tiny, names)
@@ -70,27 +62,35 @@ class Dataset:
         self.columns = np.flatnonzero(~self.constant) if drop else np.arange(rows.d)
         self.rows = rows.restricted(self.columns if drop else None, found.has_missing)
 
-    @cached_property
-    def gaps(self) -> Array:
-        """Each column's unit g, shape (d,), from which the default floor is 1e-6·g²."""
-        ordered = np.sort(self.survey.sample.T[self.columns])
-        return np.array([_typical_gap(values) for values in ordered])
+    def require_rows(self, k: int) -> None:
+        """Raise unless there is a row for each of k components."""
+        if self.survey.n_rows < k:
+            raise ValueError(
+                f"{k} components need at least {k} rows of positive weight, but X has "
+                f"{self.survey.n_rows}. Ask for fewer components, or pass more rows."
+            )
 
-    @property
-    def floor(self) -> Array:
-        """The variance that is added to each column, shape (d,)."""
-        if self.reg_covar:
-            return np.full(self.rows.d, self.reg_covar)
-        # Asked for no floor, keep one too small to see, so that the likelihood stays bounded.
-        return np.square(self.gaps) * (FLOOR_SHARE if self.reg_covar is None else FLOOR_SHARE**2)
+    @cached_property
+    def resolution(self) -> Resolution:
+        """That of the sample."""
+        found = self.survey
+        counts = found.sample_weights / found.sample_weights.sum() * found.n_sampled
+        return measure(found.sample[:, self.columns], counts)
+
+    @cached_property
+    def _distinct_sample(self) -> tuple[Array, Array]:
+        return distinct_rows(self.survey.sample[:, self.columns], self.survey.sample_weights)
 
     @cached_property
     def sample(self) -> LocalRows:
-        """The distinct rows of the survey's sample, with weights that sum to 1."""
-        found = self.survey
-        rows, weights = distinct_rows(found.sample[:, self.columns], found.sample_weights)
-        sample = LocalRows(rows, weights / weights.sum(), self.workers)
-        return sample.restricted(None, found.has_missing)
+        """The distinct rows of the survey's sample, with weights that sum to 1.
+
+        They are sorted, so that the starts do not depend on the order in which rows came.
+        """
+        rows, weights = self._distinct_sample
+        order = np.lexsort(rows.T[::-1])
+        sample = LocalRows(rows[order], weights[order] / weights.sum(), self.workers)
+        return sample.restricted(None, self.survey.has_missing)
 
     @cached_property
     def merged_rows(self) -> Rows:
@@ -99,7 +99,7 @@ class Dataset:
         if not isinstance(rows, LocalRows) or rows.X.size > MERGE_CELLS or rows.n < 4 * drawn:
             return rows
         # A sample of a share p of the rows shows about p² of the repeats, or more.
-        if drawn - self.sample.n < 0.25 * drawn**2 / rows.n:
+        if drawn - len(self._distinct_sample[0]) < 0.25 * drawn**2 / rows.n:
             return rows
         distinct, weights = distinct_rows(rows.X, rows.weights)
         if len(distinct) > 0.9 * rows.n:
@@ -116,20 +116,3 @@ class Dataset:
 def sample_size(k: int, d: int) -> int:
     """Enough rows to rank starts: 20 for each row that the covariances need, within 256 MB."""
     return max(2048, 4 * k, min(20 * k * (d + 1), 2**25 // max(d, k)))
-
-
-def _typical_gap(ordered: Array) -> float:
-    """The lower quartile of the gaps between 64 quantiles of the distinct values; 1 if constant.
-
-    Unlike a variance, it is not inflated by distant clusters or stray values. `ordered` is
-    sorted, with NaN last.
-    """
-    # Values a few roundings apart, such as 0.1 + 0.2 and 0.3, are the same value.
-    rises = ordered[1:] - ordered[:-1] > 2 * np.spacing(abs(ordered[1:]))
-    distinct = np.concatenate([ordered[:1], ordered[1:][rises]])
-    if len(distinct) == 1:
-        spread = float(np.nanmax(ordered) - ordered[0])
-        return spread or 1.0
-    ranks = np.arange(64) * ((len(distinct) - 1) / 63)
-    quantiles = np.interp(ranks, np.arange(len(distinct)), distinct - distinct[len(distinct) // 2])
-    return max(float(np.sort(quantiles[1:] - quantiles[:-1])[15]), SMALLEST_GAP)

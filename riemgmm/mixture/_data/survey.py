@@ -1,5 +1,6 @@
 """One look at all rows before a fit: their range, their weight, and a bounded sample."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from riemgmm._arrays import Array
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.blocks import Part
+from riemgmm.mixture._data.resolution import rows_behind
 from riemgmm.mixture._data.rows import Rows
 
 GOLDEN_FRACTION = (5**0.5 - 1) / 2
@@ -20,9 +22,14 @@ class Survey:
 
     The sample holds each column's extreme rows at their own weight, so that the starts see stray
     values, and its weights estimate the weight that each of its rows stands for.
+
+    `n_rows` counts rows as they are stored. `n_repeated` and `n_sampled` count the observations
+    behind all the rows and behind the sample, with repeats, whatever the scale of the weights.
     """
 
     n_rows: int
+    n_repeated: float
+    n_sampled: float
     total_weight: float
     has_missing: bool
     lowest: Array
@@ -40,6 +47,7 @@ class _Summary(NamedTuple):
     start: int
     n_rows: int
     weight: float
+    weight_norm: float
     has_missing: bool
     extremes: Array  # (2, d): the least value, and minus the greatest
     extreme_positions: Array
@@ -48,14 +56,16 @@ class _Summary(NamedTuple):
 def _summarize(part: Part) -> _Summary:
     columns = np.ascontiguousarray(part.rows.T, dtype=float)
     n_rows, weight, positions = len(part.rows), float(len(part.rows)), None
+    norm = math.sqrt(n_rows)
     if part.weights is not None:
         table.check_weights(part.weights)
         positions = np.flatnonzero(part.weights)
         n_rows, weight = len(positions), float(part.weights.sum(dtype=float))
+        norm = weight and weight * float(np.linalg.norm(part.weights.astype(float) / weight))
         columns = columns.take(positions, 1)
     if not n_rows:
         nothing = np.full((2, len(columns)), np.inf)
-        return _Summary(part.start, 0, 0.0, False, nothing, np.zeros(nothing.shape, int))
+        return _Summary(part.start, 0, 0.0, 0.0, False, nothing, np.zeros(nothing.shape, int))
     each = np.arange(len(columns))
     where = np.array([columns.argmin(1), columns.argmax(1)])
     has_missing = bool(np.isnan(columns[each, where[0]]).any())  # argmin finds any NaN.
@@ -65,15 +75,18 @@ def _summarize(part: Part) -> _Summary:
     if has_missing and np.isinf(columns).any():
         extremes[:, np.isinf(columns).any(1)] = -np.inf
     where = where if positions is None else positions[where]
-    return _Summary(part.start, n_rows, weight, has_missing, extremes, part.start + where)
+    return _Summary(part.start, n_rows, weight, norm, has_missing, extremes, part.start + where)
 
 
 def _pick(
     marks: dict[int, Array] | None, extreme: Array, mark_weight: float, part: Part
-) -> tuple[Array, Array]:
-    """The rows whose share of the cumulative weight holds a mark, and the extreme rows."""
+) -> tuple[Array, Array, Array]:
+    """The rows whose share of the cumulative weight holds a mark, and the extreme rows.
+
+    With them come the weights that they stand for, and their own.
+    """
     n = len(part.rows)
-    weights = np.ones(n) if part.weights is None else part.weights.astype(float)
+    weights = given = np.ones(n) if part.weights is None else part.weights.astype(float)
     if marks is not None:
         own = extreme[(extreme >= part.start) & (extreme < part.start + n)] - part.start
         hits = marks[part.start]
@@ -81,11 +94,10 @@ def _pick(
             cumulative = weights.cumsum()
             last = np.searchsorted(cumulative, cumulative[-1])
             hits = np.minimum(np.searchsorted(cumulative, hits, side="right"), last)
-        own_weights = weights[own]
         weights = mark_weight * np.bincount(hits.astype(int), minlength=n)
-        weights[own] = own_weights
+        weights[own] = given[own]
     chosen = np.flatnonzero(weights)
-    return part.rows[chosen].astype(float, copy=False), weights[chosen]
+    return part.rows[chosen].astype(float, copy=False), weights[chosen], given[chosen]
 
 
 def survey(rows: Rows, sample_size: int, names: table.Names) -> Survey:
@@ -110,6 +122,9 @@ def survey(rows: Rows, sample_size: int, names: table.Names) -> Survey:
         cuts = np.searchsorted(spread, edges)
         marks = {p.start: spread[cuts[i] : cuts[i + 1]] - edges[i] for i, p in enumerate(parts)}
     picked = rows.map(partial(_pick, marks, positions, total / sample_size))
-    sample, weights = map(np.concatenate, zip(*picked, strict=True))
+    sample, weights, given = map(np.concatenate, zip(*picked, strict=True))
     has_missing = any(part.has_missing for part in parts)
-    return Survey(n_rows, total, has_missing, lowest, highest, sample, weights)
+    effective = (total / math.hypot(*(part.weight_norm for part in parts))) ** 2
+    repeated = rows_behind(given, total, effective)
+    sampled = repeated if marks is None else min(repeated, sample_size)
+    return Survey(n_rows, repeated, sampled, total, has_missing, lowest, highest, sample, weights)

@@ -143,13 +143,19 @@ def check_weight_shape(shape: tuple[int, ...], n: int) -> None:
         raise ValueError(f"sample_weight must have one value per row, shape ({n},); got {shape}.")
 
 
+def by_name(values: Any, names: Names, what: str) -> Any:
+    """A dict, Series or frame as a list in the order of `names`; anything else as it is."""
+    if not (names and hasattr(values, "keys")):
+        return values
+    entries = {str(label): values[label] for label in values.keys()}  # noqa: SIM118
+    if missing := [name for name in names if name not in entries]:
+        raise ValueError(f"{what} has no entry for {missing}. Label it, or pass a list.")
+    return [entries[name] for name in names]
+
+
 def as_row(values: Any, d: int, names: Names) -> Array:
     """One finite row, shape (1, d). A dict, Series or frame is matched to `names`."""
-    if names and hasattr(values, "keys"):
-        by_name = {str(label): values[label] for label in values.keys()}  # noqa: SIM118
-        if missing := [name for name in names if name not in by_name]:
-            raise ValueError(f"values has no entry for {missing}. Label it, or pass a list.")
-        values = [by_name[name] for name in names]
+    values = by_name(values, names, "values")
     row = as_numbers(values, "values").astype(float).reshape(1, -1)
     if row.size != d or not np.isfinite(row).all():
         raise ValueError(

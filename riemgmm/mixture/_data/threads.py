@@ -19,6 +19,8 @@ WAVE_PER_THREAD = 16
 
 @cache
 def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (Only libraries that are loaded can be found.)
+
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 

@@ -14,7 +14,8 @@ from riemgmm.mixture._data.rows import LocalRows, Rows, Sums
 from riemgmm.mixture._data.threads import Workers, workers
 from riemgmm.mixture._estep.choice import FeatureChooser, features_pay
 from riemgmm.mixture._estep.direct import DirectKernel
-from riemgmm.mixture._estep.kernel import Densities, Kernel, exponentiate, normalize
+from riemgmm.mixture._estep.kernel import Kernel, exponentiate, normalize
+from riemgmm.mixture._model.family import Densities
 from riemgmm.mixture._model.parameters import Parameters
 
 # Log densities from features stay within about 1e-11.
@@ -49,7 +50,8 @@ class Scorer:
             features = FeatureChooser(np.float64, CANCELLATION_LIMIT).kernel(self.densities)
         return features or self.direct
 
-    def _sizes(self, n: int, whiten: bool) -> BlockSizes:
+    def block_sizes(self, n: int, whiten: bool = False) -> BlockSizes:
+        """The blocks that suit n rows; with `whiten`, for the direct kernel."""
         kernel = self.direct if whiten or n < FEW_ROWS else self.fastest
         return BlockSizes(kernel.block_rows, self.direct.block_rows)
 
@@ -135,13 +137,13 @@ class Scorer:
 
         with nullcontext(Workers()) if len(X) < FEW_ROWS else workers(n_threads) as team:
             LocalRows(X, None, team).restricted(self.columns, True).sum(
-                fill, self._sizes(len(X), whiten)
+                fill, self.block_sizes(len(X), whiten)
             )
         return out
 
     def total(self, operation: Operation, rows: Rows) -> Any:
         """The weighted sum of `operation` over `rows`, along its last axis."""
-        return rows.sum(partial(self._total, operation), self._sizes(rows.n, False))[0]
+        return rows.sum(partial(self._total, operation), self.block_sizes(rows.n))[0]
 
     def _total(self, operation: Operation, block: Block) -> Sums:
         with np.errstate(all="ignore"):

@@ -10,7 +10,7 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm._checks import choose
-from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
+from riemgmm.mixture._covariance import COVARIANCE_TYPES
 from riemgmm.mixture._data.table import Names
 from riemgmm.mixture._distribution.validation import Checked, check_blocks
 
@@ -22,19 +22,19 @@ def write(
     path: str | os.PathLike[str],
     weights: Array,
     means: Array,
-    blocks: Array,
-    kind: CovarianceType,
+    covariances: Array,
+    covariance_type: str,
     names: Names,
 ) -> None:
-    """Write beside `path`, then replace it in one step."""
+    """Write beside `path`, then replace it in one step. `covariances` are compact."""
     record = {
         "format": FORMAT,
         "version": VERSION,
-        "covariance_type": kind.name,
+        "covariance_type": covariance_type,
         "column_names": names,
         "weights": weights.tolist(),
         "means": means.tolist(),
-        "covariances": kind.compact(blocks).tolist(),
+        "covariances": covariances.tolist(),
     }
     target = Path(path).resolve()
     if not target.parent.is_dir():

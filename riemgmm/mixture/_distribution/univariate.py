@@ -8,7 +8,8 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm.mixture._data import table
-from riemgmm.mixture._model.parameters import HALF_LOG_TWO_PI, Parameters
+from riemgmm.mixture._model.family import HALF_LOG_TWO_PI
+from riemgmm.mixture._model.parameters import Parameters
 
 BLOCK_CELLS = 2**16
 # Enough for bisection alone to cross the whole range of float64.

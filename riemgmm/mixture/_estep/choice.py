@@ -8,7 +8,8 @@ from riemgmm._arrays import Array, diagonals
 from riemgmm.mixture._data.blocks import Block
 from riemgmm.mixture._estep.direct import DirectKernel, Whitened
 from riemgmm.mixture._estep.features import Basis, FeatureKernel
-from riemgmm.mixture._estep.kernel import Densities, Kernel
+from riemgmm.mixture._estep.kernel import Kernel
+from riemgmm.mixture._model.family import Densities
 
 LARGEST_FEATURE_BLOCK = 64
 # The most components, as a share of all, that the direct kernel takes over.
@@ -25,7 +26,7 @@ def features_pay(n: int, count: int, g: int, e: int, itemsize: int, kept: bool) 
     return worth_a_basis and e <= LARGEST_FEATURE_BLOCK and 48 * count >= itemsize * (e + 4)
 
 
-def rough_direct_kernel(densities: Densities, limit: float) -> Kernel[Any] | None:
+def single_direct_kernel(densities: Densities, limit: float) -> Kernel[Any] | None:
     """The direct kernel in float32, unless whitening cancels by more than √`limit` roundings."""
     _, factors, whiteners = densities[:3]
     sizes = np.einsum("kgab,kgab,kgb->k", whiteners, whiteners, np.vecdot(factors, factors))
@@ -35,7 +36,7 @@ def rough_direct_kernel(densities: Densities, limit: float) -> Kernel[Any] | Non
     ):
         return None
     kernel = DirectKernel(densities, np.float32)
-    kernel.rough, kernel.resolution = True, 1e-6 * float(np.sqrt(sizes.max()))
+    kernel.single, kernel.error = True, 1e-6 * float(np.sqrt(sizes.max()))
     return kernel
 
 
@@ -45,7 +46,7 @@ class MixedKernel(Kernel[Both]):
     def __init__(self, features: FeatureKernel, densities: Densities) -> None:
         self.features, self.narrow = features, features.narrow
         self.direct = DirectKernel(densities.take(self.narrow))
-        self.rough, self.resolution = features.rough, features.resolution
+        self.single, self.error = features.single, features.error
         self.block_rows = min(features.block_rows, 2 * self.direct.block_rows)
 
     def log_joint(self, block: Block) -> tuple[Array, Both]:

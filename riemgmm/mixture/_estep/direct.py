@@ -7,9 +7,9 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import Block
-from riemgmm.mixture._estep.kernel import Densities, Kernel, whole_tiles
+from riemgmm.mixture._estep.kernel import Kernel, whole_tiles
 from riemgmm.mixture._estep.scratch import scratch
-from riemgmm.mixture._model.parameters import HALF_LOG_TWO_PI
+from riemgmm.mixture._model.family import HALF_LOG_TWO_PI, Densities
 
 BLOCK_CELLS = 2**17
 # From this many columns on, a loop over components that skips zeros beats one batched product.

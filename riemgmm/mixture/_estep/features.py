@@ -11,8 +11,9 @@ import numpy as np
 
 from riemgmm._arrays import Array, cholesky, identity, invert_lower
 from riemgmm.mixture._data.blocks import TILE, Block
-from riemgmm.mixture._estep.kernel import Densities, Kernel, whole_tiles
+from riemgmm.mixture._estep.kernel import Kernel, whole_tiles
 from riemgmm.mixture._estep.scratch import aligned, scratch
+from riemgmm.mixture._model.family import Densities
 
 LOG_JOINT_BYTES = 3 * 2**19
 FEATURE_CELLS = 2**20
@@ -134,10 +135,11 @@ class FeatureKernel(Kernel[Array]):
         self.exact_coefficients[:, -1] += densities.log_peaks
         self.narrow, worst = NONE, float(sizes.max())
         if not worst < limit:
-            self.narrow, worst = np.flatnonzero(~(sizes < limit)), limit
+            self.narrow = np.flatnonzero(~(sizes < limit))
+            worst = float(sizes.max(initial=1, where=sizes < limit))
             self.exact_coefficients[self.narrow] = 0
-        self.rough = basis.dtype.itemsize == 4
-        self.resolution = 2 * float(np.finfo(basis.dtype).eps) * worst
+        self.single = basis.dtype.itemsize == 4
+        self.error = 2 * float(np.finfo(basis.dtype).eps) * worst
         self.coefficients = self.exact_coefficients.astype(basis.dtype, copy=False)
         size = basis.dtype.itemsize
         self.block_rows = whole_tiles(

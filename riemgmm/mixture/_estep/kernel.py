@@ -1,47 +1,19 @@
 """What a kernel computes on a block, and the softmax that joins its two halves."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from riemgmm._arrays import Array, diagonals, invert_lower
+from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import TILE, Block
 from riemgmm.mixture._estep.scratch import scratch
-from riemgmm.mixture._model.parameters import HALF_LOG_TWO_PI, Parameters
 
 Terms = TypeVar("Terms")
 
 # Exponents are clamped, because denormal numbers are slow.
 LOWEST_EXPONENT = {4: np.float32(-55), 8: np.float64(-600)}
 CLAMPED = {size: np.exp(np.full(1, lowest))[0] for size, lowest in LOWEST_EXPONENT.items()}
-
-
-class Densities(NamedTuple):
-    """K weighted Gaussians, from one mixture or from several, as the kernels need them.
-
-    `means` is (K, g, e); `factors` L and `whiteners` L⁻¹ are (K, g, e, e); `log_volumes`,
-    log det L, and `log_peaks`, log(w·p(μ)), are (K,).
-    """
-
-    means: Array
-    factors: Array
-    whiteners: Array
-    log_volumes: Array
-    log_peaks: Array
-
-    @classmethod
-    def of(cls, parameters: Parameters) -> "Densities":
-        """Those of `parameters`."""
-        g, e = parameters.means.shape[-2:]
-        means, factors = parameters.means.reshape(-1, g, e), parameters.factors.reshape(-1, g, e, e)
-        log_volumes = np.log(diagonals(factors)).sum((1, 2))
-        log_peaks = np.log(parameters.weights.ravel()) - log_volumes - g * e * HALF_LOG_TWO_PI
-        return cls(means, factors, invert_lower(factors), log_volumes, log_peaks)
-
-    def take(self, index: slice | Array) -> "Densities":
-        """Some of them."""
-        return Densities(*(part[index] for part in self))
 
 
 class Kernel(ABC, Generic[Terms]):
@@ -53,8 +25,8 @@ class Kernel(ABC, Generic[Terms]):
 
     block_rows: int
     # Whether it works in float32, and its error in whitened units beyond float64's own rounding.
-    rough = False
-    resolution = 0.0
+    single = False
+    error = 0.0
 
     @abstractmethod
     def log_joint(self, block: Block) -> tuple[Array, Terms]:

@@ -1,38 +1,26 @@
 """The pass: one sweep over the rows gives the likelihood and the moments."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import Block, BlockSizes
 from riemgmm.mixture._data.rows import Rows, Sums
-from riemgmm.mixture._estep.choice import FeatureChooser, features_pay, rough_direct_kernel
+from riemgmm.mixture._estep.choice import FeatureChooser, features_pay, single_direct_kernel
 from riemgmm.mixture._estep.direct import DirectKernel
 from riemgmm.mixture._estep.features import feature_count
-from riemgmm.mixture._estep.kernel import Densities, Kernel, exponentiate
-from riemgmm.mixture._model.parameters import Parameters
+from riemgmm.mixture._estep.kernel import Kernel, exponentiate
+from riemgmm.mixture._estep.moments import Moments
+from riemgmm.mixture._model.family import Densities
 
 KEPT_BYTES = 192 * 2**20
-ROUGH_FROM = 8000
+SINGLE_FROM = 8000
 # The most cancellation that float32 and float64 features may have.
-ROUGH_LIMIT, EXACT_LIMIT = 3e4, 1e6
-
-
-class Statistics(NamedTuple):
-    """Means over the rows: the log-likelihood (...) and the moments (..., k, g, e+1, e+1).
-
-    Both include the floor. The moments are [[M, s], [sᵀ, N]], the mean of r·z̃z̃ᵀ for
-    z̃ = (L⁻¹(x − μ), 1), and the kernel may have put an error of `resolution`·N in them.
-    `rough` says that it ran in float32.
-    """
-
-    log_likelihood: Array
-    moments: Array
-    resolution: float
-    rough: bool
+SINGLE_LIMIT, EXACT_LIMIT = 3e4, 1e6
 
 
 @dataclass
@@ -44,6 +32,7 @@ class _Pass:
     k: int
     weight_scale: float
     given: Callable[[Block], Array] | None = None
+    shifts: Array | None = None
     direction: Array | None = None
 
     # NumPy's error state is per thread, and an overflow only makes the trial point fail.
@@ -55,8 +44,10 @@ class _Pass:
         totals, log_densities = exponentiate(shares)
         if self.given is not None:
             shares[...], totals = self.given(block), np.ones_like(totals)
-        if self.direction is not None:
-            slopes = kernel.quadratic(terms, self.direction)[:, : block.size]
+        if self.shifts is not None:
+            slopes = self.shifts[min(block.n_missing, 1), :, None]
+            if self.direction is not None:
+                slopes = slopes + kernel.quadratic(terms, self.direction)[:, : block.size]
             shares *= slopes - (shares * slopes).sum(1) / totals
         if block.weights is None:
             value = log_densities.sum(-1)
@@ -71,124 +62,110 @@ class _Pass:
 
 
 class Likelihood:
-    """The mean log-likelihood of `rows`, with each density multiplied by exp(−½ tr Σ⁻¹D).
+    """Passes over `rows`. It alone chooses kernels, keeps blocks and counts work.
 
-    The floor D = diag(`floor`) acts as noise of that covariance on every row: it bounds the
-    likelihood, and makes the EM step Σ = S + D. `passes` counts the mixtures evaluated.
+    After each pass, `on_pass` is told how many mixtures shared it.
     """
 
     def __init__(
-        self,
-        rows: Rows,
-        total_weight: float,
-        floor: Array,
-        after_pass: Callable[[], None] = lambda: None,
+        self, rows: Rows, total_weight: float, on_pass: Callable[[int], None] | None = None
     ) -> None:
         self.rows = rows
-        self.floor = floor
         self.passes = 0
+        self.on_pass = on_pass
         self._exact_streak = 0
-        self._after_pass = after_pass
         # Weights are scaled to a mean of 1, which float32 can hold.
         self._weight_scale = rows.n / total_weight
-        self._root_floor = np.sqrt(floor)
         self._choosers: dict[int, list[FeatureChooser]] = {}
-
-    def on(self, rows: Rows) -> "Likelihood":
-        """The same likelihood on other rows, whose weights sum to 1."""
-        return Likelihood(rows, 1.0, self.floor, self._after_pass)
 
     def is_large(self, k: int) -> bool:
         """Whether float32 would save time on passes with k components."""
-        return self.rows.n * k >= ROUGH_FROM
+        return self.rows.n * k >= SINGLE_FROM
 
-    def statistics(
+    def moments(
         self,
-        parameters: Parameters,
+        densities: Densities,
+        shape: tuple[int, ...],
         *,
-        rough: bool = False,
+        single: bool = False,
         given: Callable[[Block], Array] | None = None,
-        exact: bool = False,
-    ) -> Statistics:
-        """One pass, in float32 if `rough` allows it, and without features if `exact`.
+        direct: bool = False,
+    ) -> Moments:
+        """One pass for mixtures whose weights have this `shape`.
 
-        `given(block)`, shape (..., k, b), replaces the responsibilities.
+        `single` allows float32, and `direct` forbids features. `given(block)`, shape (..., k, b),
+        replaces the responsibilities.
         """
-        densities, noise = self._with_floor(parameters)
-        kernel, keep = (DirectKernel(densities), False) if exact else self._kernel(densities, rough)
-        found = self._sweep(parameters.weights.shape, densities, noise, kernel, keep, given=given)
-        if kernel.resolution and not np.isfinite(found.moments.sum()):
-            return self.statistics(parameters, given=given, exact=True)
+        single = single and self.is_large(shape[-1])
+        kernel, keep = (
+            (DirectKernel(densities), False) if direct else self._kernel(densities, single)
+        )
+        found = self._sweep(shape, densities, kernel, keep, given=given)
+        if kernel.error and not math.isfinite(found.products.sum()):
+            return self.moments(densities, shape, given=given, direct=True)
         return found
 
-    def moment_derivatives(self, parameters: Parameters, log_weights: Array, W: Array) -> Array:
-        """The moments with ṙ for r, along the tangent W and the change `log_weights` (k,).
+    def rates(
+        self, densities: Densities, shifts: Array, forms: Array | None = None, single: bool = False
+    ) -> Array:
+        """`Moments.products` of one mixture, with ṙ_j = r_j(a_j − Σ_l r_l a_l) for r_j.
 
-        ṙ_j = r_j(a_j − Σ_l r_l a_l), where a = log_weights + mᵀz + ½(zᵀSz − tr S). Rows must be
-        complete.
+        The log densities change by a = shifts + ½z̃ᵀ·forms·z̃. `shifts` is (2, k), for rows without
+        and with missing cells; `forms` is (k, g, e+1, e+1), and needs complete rows.
         """
-        densities, noise = self._with_floor(parameters)
-        S, direction = W[..., :-1, :-1], W.copy()
-        direction[..., -1, -1] = (S * noise).sum((-2, -1)) - S.trace(0, -2, -1)
-        direction[:, 0, -1, -1] += 2 * log_weights
-        kernel, keep = self._kernel(densities, rough=False)
-        return self._sweep((len(W),), densities, noise, kernel, keep, direction=direction).moments
+        kernel, keep = self._kernel(densities, single)
+        shape = shifts.shape[1:]
+        return self._sweep(shape, densities, kernel, keep, shifts=shifts, direction=forms).products
 
-    def _with_floor(self, parameters: Parameters) -> tuple[Densities, Array]:
-        """The densities, lowered by half the trace of the whitened floor; and that, L⁻¹DL⁻ᵀ."""
-        densities = Densities.of(parameters)
-        count, g, e = densities.means.shape
-        root = densities.whiteners * self._root_floor.reshape(g, 1, e)
-        entries = root.reshape(count, -1)
-        densities.log_peaks[...] -= 0.5 * np.vecdot(entries, entries)
-        return densities, root @ root.mT.copy()
-
-    def _keeps(self, row_bytes: int, rough: bool) -> bool:
+    def _keeps(self, row_bytes: int, single: bool) -> bool:
         """Whether to keep blocks: if they fit, once more passes are likely to follow."""
-        likely = rough or self._exact_streak >= 2
+        likely = single or self._exact_streak >= 2
         return likely and self.rows.can_keep_blocks and self.rows.n * row_bytes <= KEPT_BYTES
 
-    def _kernel(self, densities: Densities, rough: bool) -> tuple[Kernel[Any], bool]:
+    def _kernel(self, densities: Densities, single: bool) -> tuple[Kernel[Any], bool]:
         """The cheapest kernel for complete rows that is accurate, and whether to keep blocks."""
         count, g, e = densities.means.shape
         if e not in self._choosers:
-            limits = {np.float32: ROUGH_LIMIT, np.float64: EXACT_LIMIT}
+            limits = {np.float32: SINGLE_LIMIT, np.float64: EXACT_LIMIT}
             self._choosers[e] = [FeatureChooser(*choice) for choice in limits.items()]
-        for chooser in self._choosers[e][0 if rough else 1 :]:
+        for chooser in self._choosers[e][0 if single else 1 :]:
             size = chooser.dtype.itemsize
-            kept = self._keeps(size * feature_count(g, e), rough)
+            kept = self._keeps(size * feature_count(g, e), single)
             pays = features_pay(self.rows.n, count, g, e, size, kept)
             if pays and (kernel := chooser.kernel(densities)):
                 return kernel, kept
-            if size == 4 and not pays and (kernel := rough_direct_kernel(densities, ROUGH_LIMIT)):
+            if size == 4 and not pays and (kernel := single_direct_kernel(densities, SINGLE_LIMIT)):
                 break
         else:
             kernel = DirectKernel(densities)
-        return kernel, self._keeps(16 * self.rows.d, rough)
+        return kernel, self._keeps(16 * self.rows.d, single)
 
     def _sweep(
         self,
         shape: tuple[int, ...],
         densities: Densities,
-        noise: Array,
         complete: Kernel[Any],
         keep: bool,
         **options: Any,
-    ) -> Statistics:
+    ) -> Moments:
         """The pass, for mixtures whose weights have this `shape`."""
         incomplete = DirectKernel(densities) if self.rows.maybe_missing else complete
         sizes = BlockSizes(complete.block_rows, incomplete.block_rows)
         task = _Pass(complete, incomplete, shape[-1], self._weight_scale, **options)
-        value, whole, moments = self.rows.sum(task, sizes, keep)
+        value, whole, gappy = self.rows.sum(task, sizes, keep)
         self.passes += len(value)
-        self._exact_streak = 0 if complete.rough else self._exact_streak + 1
-        self._after_pass()
+        self._exact_streak = 0 if complete.single else self._exact_streak + 1
+        if self.on_pass is not None:
+            self.on_pass(len(value))
+        n, products = self.rows.n, gappy
         if isinstance(whole, np.ndarray):
-            moments = moments + complete.moments(whole)
-            if complete.rough:
+            products = complete.moments(whole) + gappy
+            if complete.single:
                 value = value + complete.rounding_bias(whole).reshape(shape).sum(-1)
-        moments /= self.rows.n
-        moments[..., :-1, :-1] += moments[..., -1:, -1:] * noise
-        mean = value.reshape(shape[:-1]) / self.rows.n
-        moments = moments.reshape(shape + moments.shape[1:])
-        return Statistics(mean, moments, complete.resolution, complete.rough)
+        return Moments(
+            log_likelihood=value.reshape(shape[:-1]) / n,
+            products=products.reshape(shape + products.shape[1:]) / n,
+            incomplete=None if isinstance(gappy, float) else gappy[:, 0, -1, -1].reshape(shape) / n,
+            error=complete.error,
+            single=complete.single,
+        )

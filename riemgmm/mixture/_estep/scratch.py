@@ -23,10 +23,14 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
 
 def scratch(name: str, shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
     """An uninitialised array, valid until this thread next asks for `name`."""
+    memory, last, key = _local.__dict__.get(name, (None, None, None))
+    if key == (shape, dtype):
+        return last  # type: ignore[no-any-return]
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size > LARGEST_REUSED:
         return aligned(shape, dtype)
-    memory = _local.__dict__.get(name)
     if memory is None or len(memory) < size:
-        memory = _local.__dict__[name] = aligned((size,), np.uint8)
-    return np.ndarray(shape, dtype, memory)
+        memory = aligned((size,), np.uint8)
+    array: Array = np.ndarray(shape, dtype, memory)
+    _local.__dict__[name] = memory, array, (shape, dtype)
+    return array

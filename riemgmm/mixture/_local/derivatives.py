@@ -1,7 +1,7 @@
 """Derivatives of the mean negative log-likelihood on sphere × Gaussians^k, from the moments.
 
-Weights are w = u⊙u. `moments` is (k, g, e+1, e+1), as `Statistics` holds it, and `rates` is its
-twin with ṙ for r, from `Likelihood.moment_derivatives`.
+Weights are w = u⊙u. `moments` is (k, g, e+1, e+1), as `Moments.products`, and `rates` is its
+twin with ṙ for r, from `Likelihood.rates`.
 """
 
 from riemgmm._arrays import Array, identity, symmetrize

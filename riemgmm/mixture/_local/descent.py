@@ -1,12 +1,14 @@
-"""From one start to its optimum: EM steps, then a public solver."""
+"""From one start to its optimum: one run of a public solver, in stages that end in float64."""
 
-import dataclasses
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 from riemgmm.manifolds._product import Points
 from riemgmm.mixture._local.objective import MixtureEvaluation, MixtureObjective
+from riemgmm.mixture._local.penalised import EStep, PenalisedLikelihood
 from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.optimize import (
     LBFGS,
@@ -23,7 +25,7 @@ from riemgmm.optimize import (
     TrustRegions,
     minimize,
 )
-from riemgmm.optimize._gain import remaining_gain
+from riemgmm.optimize._gain import PLATEAU, remaining_gain
 
 SOLVERS: dict[str, Solver | None] = {
     "lbfgs": LBFGS(memory=10, min_scale=2.0, correct=True),
@@ -34,81 +36,181 @@ SOLVERS: dict[str, Solver | None] = {
 }
 # EM may move any distance in one step, so it leads until a step gains less than this.
 EM_GAIN = 0.05
+# A start with a smaller first-order gain is too near its optimum for float32 to help.
+SINGLE_GAIN = 1e-6
+# After this many failed trials in float32, rounding may be what fails, and not the step.
+SINGLE_TRIALS = 4
+IDLE_STEPS = 4
+
+Escape: TypeAlias = Callable[[EStep], Parameters | None]
 
 
 @dataclass(frozen=True)
-class _AfterEM(Solver):
-    """EM while it gains much, then `solver`; EM again wherever that stalls."""
+class Settings:
+    """The solver (None for EM), its limits, and whom to tell of each step."""
 
-    objective: MixtureObjective
     solver: Solver | None
     tol: float
+    max_iter: int
+    callback: Callable[[State[Points], Parameters], bool | None] | None = None
 
-    def steps(self, evaluator: Evaluator[Any], start: Evaluation[Any]) -> Steps[Any]:
-        assert isinstance(start, MixtureEvaluation)
-        objective, here, costs = self.objective, start, [start.cost]
-        while True:
-            reached = costs[-1]
-            for here in self._leg(evaluator, here):  # noqa: B020
-                costs.append(here.cost)
-                objective.accept(here)
-                if objective.rough and self._may_end(here, costs):
-                    objective.sharpen()
-                yield here
-            if objective.rough:
-                objective.sharpen()
-            elif costs[-1] >= reached - 1e-3 * self.tol:
-                return StopReason.STALLED
 
-    def _leg(self, evaluator: Evaluator[Any], here: Any) -> Any:
-        while (there := evaluator.at(here.em_point())).cost <= here.cost + evaluator.noise(here):
-            gain, here = here.cost - there.cost, there
-            yield here
-            if gain <= (0 if self.solver is None else EM_GAIN):
-                break
-        if self.solver is not None:
-            yield from self.solver.steps(evaluator, here)
+class Descent(NamedTuple):
+    """A run, the pass at its last point, and the bound on the error of each cost in its history."""
 
-    def _may_end(self, here: MixtureEvaluation, costs: list[float]) -> bool:
-        """Whether the stopping rule could accept `here`, which only float64 may decide."""
-        near = costs[-2] - costs[-1] <= self.tol or here.gradient @ here.gradient <= 1e-5 * self.tol
-        return bool(near) and remaining_gain(costs, here.gain) <= self.tol
+    run: Run[Points]
+    end: EStep
+    errors: tuple[float, ...]
 
 
 def descend(
-    objective: MixtureObjective,
+    penalised: PenalisedLikelihood,
     start: Parameters,
-    solver: Solver | None,
-    tol: float,
-    max_iter: int,
-    callback: Callable[[State[Points]], bool | None] | None = None,
-) -> Run[Points]:
-    """Minimise `objective` from `start` until less than `tol` remains to be gained."""
+    settings: Settings,
+    escape: Escape | None = None,
+) -> Descent:
+    """Maximise `penalised` from `start` until less than `tol` remains to be gained.
+
+    `escape` is asked about each point that would end the run, and may offer a way off a saddle.
+    """
+    objective, report = MixtureObjective(penalised), settings.callback
+    stages = _Stages(objective, settings, escape)
     run = minimize(
-        objective,
+        stages.first,
         objective.point(start),
-        solver=_AfterEM(objective, solver, tol),
+        solver=stages,
         gradient_tolerance=0.0,
-        gain_tolerance=tol,
-        max_iterations=max_iter,
-        callback=callback,
+        gain_tolerance=max(settings.tol, math.ulp(0)),
+        max_iterations=settings.max_iter,
+        callback=report and (lambda state: report(state, objective.parameters(state.point))),
     )
-    last = objective.accepted
-    if last.offset and run.iterations:
-        run = _without_drift(run, last.offset)
-    if run.reason in (StopReason.STALLED, StopReason.ROUNDING) and last.gain <= tol:
-        run = dataclasses.replace(run, reason=StopReason.GAIN)
-    if run.converged and max_iter:
-        # One more EM step costs no pass and cannot lose. Where the answer has a closed form,
-        # as for separate clusters, it lands on it exactly.
-        objective.sharpen()
-        run = dataclasses.replace(run, point=last.em_point())
-    return run
+    return Descent(run, stages.here.found, tuple(stages.errors))
 
 
-def _without_drift(run: Run[Points], drift: float) -> Run[Points]:
-    """The run with its falls rescaled, so that its last cost is as measured, like its first."""
-    first = run.history[0].cost
-    scale = max(0.0, 1 + drift / (first - run.cost)) if run.cost < first else 1.0
-    history = tuple(each._replace(cost=first - scale * (first - each.cost)) for each in run.history)
-    return dataclasses.replace(run, cost=history[-1].cost, history=history)
+class _BlurredError(Exception):
+    """float32 can take the run no further."""
+
+
+class _StageEvaluator(Evaluator[Points]):
+    """Evaluates one stage's objective on the run's account, with up to `patience` trials a step."""
+
+    def __init__(
+        self, objective: MixtureObjective, run: Evaluator[Points], patience: float
+    ) -> None:
+        super().__init__(objective)
+        self.run, self.cost_scale, self.patience, self.trials = run, run.cost_scale, patience, 0
+
+    def at(self, point: Points) -> Any:
+        self.trials += 1
+        if self.trials > self.patience:
+            raise _BlurredError
+        self.run.evaluations += 1
+        return super().at(point)
+
+
+class _Stages(Solver):
+    """The steps of one run: in float32 while that serves, then in float64, then off any saddle."""
+
+    def __init__(self, exact: MixtureObjective, settings: Settings, escape: Escape | None) -> None:
+        self.exact, self.settings, self.escape = exact, settings, escape
+        large = exact.penalised.likelihood.is_large(exact.model.k)
+        # Trust regions compare small differences, which float32 would blur.
+        single = large and settings.max_iter and not isinstance(settings.solver, TrustRegions)
+        self.first = exact.in_single_precision() if single else exact
+        self.here: MixtureEvaluation
+        self.errors: list[float] = []
+        self.remaining = math.inf
+
+    def remaining_gain(self, evaluator: Evaluator[Any], here: Any, costs: list[float]) -> float:
+        """The loop asks this once of each iterate that it records."""
+        self.here = here
+        self.errors.append(here.error)
+        return self.remaining
+
+    def steps(self, evaluator: Evaluator[Any], start: Evaluation[Any]) -> Steps[Any]:
+        here: Any = start
+        exact = _StageEvaluator(self.exact, evaluator, math.inf)
+        while True:
+            inherited = math.inf
+            if self.first is not self.exact and here.gain > SINGLE_GAIN:
+                single = _StageEvaluator(self.first, evaluator, SINGLE_TRIALS)
+                here, inherited = yield from self._in_single(single, here)
+            if (here := (yield from self._in_double(exact, here, inherited))) is None:
+                return (
+                    StopReason.GAIN if self.remaining <= self.settings.tol else StopReason.STALLED
+                )
+            yield here
+
+    def _in_single(
+        self, evaluator: _StageEvaluator, here: MixtureEvaluation
+    ) -> Generator[MixtureEvaluation, None, tuple[MixtureEvaluation, float]]:
+        """Steps in float32. Returns the last, and the gain that their history says remains."""
+        costs, remaining = [here.cost], math.inf
+        with suppress(_BlurredError):
+            for there in self._solve(evaluator, here):
+                if there.cost > here.cost:
+                    break
+                here, evaluator.trials = there, 0
+                costs.append(here.cost)
+                yield here
+                remaining, tol = remaining_gain(costs, here.gain), self.settings.tol
+                # Rounding can keep the gradient up, and the steps going, when nothing is left.
+                idle = len(costs) > IDLE_STEPS and costs[-1 - IDLE_STEPS] - here.cost < tol / 20
+                if remaining <= tol or idle:
+                    break
+        return here, remaining
+
+    def _in_double(
+        self, evaluator: _StageEvaluator, here: MixtureEvaluation, inherited: float
+    ) -> Generator[MixtureEvaluation, None, MixtureEvaluation | None]:
+        """Steps in float64. If they end on a saddle, returns a better point.
+
+        `inherited` is the float32 stage's estimate of the gain that remains. It stands once a
+        float64 gradient bears it out.
+        """
+        costs = [here.cost]
+        for here in self._solve(evaluator, here):  # noqa: B020
+            costs.append(here.cost)
+            evaluator.run.noise_share = evaluator.noise_share  # The line search may have raised it.
+            # The first cost may be an estimate, whose fall would flatter the rate of convergence.
+            own = remaining_gain(costs[len(costs) > 2 :], here.gain, evaluator.noise(here))
+            jump = self._judge(evaluator, here, min(own, max(inherited, PLATEAU * here.gain)))
+            yield here
+            if jump is not None:
+                return jump
+        # No step lowers the cost, so the recent gains are zero, and only the gradient counts.
+        return self._judge(evaluator, here, PLATEAU * here.gain)
+
+    def _judge(
+        self, evaluator: _StageEvaluator, here: MixtureEvaluation, remaining: float
+    ) -> MixtureEvaluation | None:
+        """Set `remaining`, unless `here` is a saddle: then return a better evaluation."""
+        tol = self.settings.tol
+        if remaining <= tol and self.escape and (way_out := self.escape(here.found)) is not None:
+            jump: MixtureEvaluation = evaluator.at(self.exact.point(way_out))
+            if jump.cost < here.cost - tol:
+                return jump
+        self.remaining = remaining
+        return None
+
+    def _solve(self, evaluator: _StageEvaluator, here: Any) -> Iterator[Any]:
+        """EM while it gains much, then the solver; EM again wherever that stalls."""
+        solver = self.settings.solver
+        if here.error and evaluator.objective is self.exact:
+            there = evaluator.at(here.em_point())
+            yield (here := there if there.cost <= here.cost else evaluator.at(here.point))
+        while True:
+            reached = here.cost
+            while (there := evaluator.at(here.em_point())).cost <= here.cost + evaluator.noise(
+                here
+            ):
+                gain, here = here.cost - there.cost, there
+                yield here
+                if gain <= (0 if solver is None else EM_GAIN):
+                    break
+            # EM ignores that ν depends on the parameters, so gradient steps finish its work.
+            if solver or here.found.borrowed:
+                for here in (solver or GradientDescent()).steps(evaluator, here):  # noqa: B020
+                    yield here
+            if here.cost >= reached - 1e-3 * self.settings.tol:
+                return

@@ -1,52 +1,48 @@
-"""The likelihood as a cost on sphere × Gaussians^k, for the public solvers."""
+"""The penalised likelihood as a cost on sphere × Gaussians^k, for the public solvers."""
 
+import dataclasses
 import math
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from riemgmm._arrays import Array
+from riemgmm._arrays import Array, identity, matvec
 from riemgmm.manifolds import Gaussians, Product, Sphere
 from riemgmm.manifolds._product import Points
-from riemgmm.mixture._estep.likelihood import Likelihood, Statistics
 from riemgmm.mixture._local import derivatives
+from riemgmm.mixture._local.penalised import EStep, PenalisedLikelihood
 from riemgmm.mixture._local.submanifolds import Components, ConstrainedComponents
-from riemgmm.mixture._model.model import Model
 from riemgmm.mixture._model.parameters import SMALLEST_WEIGHT, Parameters
-from riemgmm.optimize import Evaluation, Objective
+from riemgmm.optimize import Evaluation, Evaluator, Objective
+from riemgmm.optimize._trust_regions import finite_difference_hessian
 
 LONGEST_STEP = 0.5
-ROUGH_TRIALS = 4
-ROUGH_GAIN = 1e-6
-# The error of a float32 cost, as a share of the error in one row.
+# The error of a float32 cost, as a share of the bound on the error in one row.
 BLUR = 0.03
 
 
 class MixtureObjective(Objective[Points]):
-    """The penalised negative log-likelihood per row. The free weights are proportional to u⊙u.
-
-    While `rough`, passes may run in float32, and `sharpen` changes to float64 for good. Solvers
-    need only changes of cost, so each is measured from the current iterate, in its precision.
-    """
+    """Minus the penalised log-likelihood per row. The free weights are proportional to u⊙u."""
 
     manifold: Product
     has_preconditioner = True
 
-    def __init__(self, likelihood: Likelihood, model: Model, rough: bool = False) -> None:
-        self.likelihood = likelihood
-        self.model = model
-        held, means = model.held, model.mean_manifold
-        # With every weight held the sphere is a single point, and its coordinate is ignored.
+    def __init__(self, penalised: PenalisedLikelihood) -> None:
+        self.penalised = penalised
+        self.model = model = penalised.model
+        fixed, means = model.fixed, model.mean_manifold
+        # With every weight fixed the sphere is a single point, and its coordinate is ignored.
         self.free: slice | Array = slice(None)
-        if held is not None:
-            self.free = np.flatnonzero(~held.weights) if not held.weights.all() else slice(1)
+        if fixed is not None:
+            self.free = np.flatnonzero(~fixed.weights) if not fixed.weights.all() else slice(1)
         self.components = ConstrainedComponents(model, means) if means else Components(model)
         self.manifold = Product([Sphere(np.ones(model.k)[self.free].size), self.components])
-        self.has_hessian = means is None and not likelihood.rows.maybe_missing
-        self.rough = rough
-        self._accepted: MixtureEvaluation | None = None
-        self._trials = 0
+        self.has_hessian = means is None and not penalised.likelihood.rows.maybe_missing
+
+    def in_single_precision(self) -> "MixtureObjective":
+        """The same objective, with passes in float32 where that is accurate."""
+        return MixtureObjective(dataclasses.replace(self.penalised, single=True))
 
     def point(self, parameters: Parameters) -> Points:
         """The point of the manifold that stands for `parameters`."""
@@ -56,105 +52,96 @@ class MixtureObjective(Objective[Points]):
     def parameters(self, point: Points) -> Parameters:
         """The inverse of `point`."""
         u, gaussians = point
-        if self.model.held is None:
+        if self.model.fixed is None:
             return Parameters(u * u + SMALLEST_WEIGHT, *gaussians)
         weights = np.zeros(self.model.k)
         weights[self.free] = u * u
-        return self.model.hold(Parameters(weights, *gaussians))
+        return self.model.constrain(Parameters(weights, *gaussians))
 
     def evaluate(self, point: Points) -> "MixtureEvaluation":
-        self._trials += 1
-        if self._trials > ROUGH_TRIALS:  # Rounding, not the step, may be what fails.
-            self.sharpen()
-        parameters, first = self.parameters(point), self._accepted is None
-        statistics = self.likelihood.statistics(parameters, rough=self.rough and not first)
-        if not statistics.rough and not first:
-            self.sharpen()
-        offset = 0.0 if first else self.accepted.offset
-        evaluation = MixtureEvaluation(self, point, parameters, statistics, offset)
-        if first:
-            self._accepted = evaluation
-            # A start this close to its optimum ends before float32 repays its set-up.
-            self.rough = self.rough and evaluation.gain > ROUGH_GAIN
-        return evaluation
-
-    @property
-    def accepted(self) -> "MixtureEvaluation":
-        """The solver's current iterate; at first, the start."""
-        assert self._accepted is not None
-        return self._accepted
-
-    def accept(self, evaluation: "MixtureEvaluation") -> None:
-        """Note the solver's current iterate."""
-        self._accepted, self._trials = evaluation, 0
-
-    def sharpen(self) -> None:
-        """Use float64 from now on, and for the current iterate."""
-        if self.rough and (here := self.accepted).statistics.rough:
-            here.update(self.likelihood.statistics(here.parameters))
-        self.rough = False
+        return MixtureEvaluation(self, point, self.penalised.e_step(self.parameters(point)))
 
 
 class MixtureEvaluation(Evaluation[Points]):
-    """The cost, and everything that follows from the moments of one pass."""
+    """The cost, and everything that follows from one pass.
 
-    def __init__(
-        self,
-        objective: MixtureObjective,
-        point: Points,
-        parameters: Parameters,
-        statistics: Statistics,
-        offset: float,
-    ) -> None:
-        self.objective = objective
-        self.point = point
-        self.parameters = parameters
-        self.cost = offset - float(statistics.log_likelihood)
-        self.update(statistics)
+    A float32 cost is an estimate from above, by at most `error`, so that changing to float64
+    never raises the cost.
+    """
 
-    def update(self, statistics: Statistics) -> None:
-        """Take the derivatives from `statistics`."""
-        self.statistics = statistics
-        self._counts = statistics.moments[self.objective.free, 0, -1, -1]
-        self._gradient: Array | None = None
-
-    @property
-    def offset(self) -> float:
-        """How far `cost` has drifted from the value that this point's pass gave."""
-        return self.cost + float(self.statistics.log_likelihood)
+    def __init__(self, objective: MixtureObjective, point: Points, found: EStep) -> None:
+        self.objective, self.point, self.found = objective, point, found
+        self._blur = BLUR * found.moments.error if found.moments.single else 0.0
+        self.cost, self.error = 2 * self._blur - float(found.value), 4 * self._blur
 
     def arrive(self, origin: Self, step: Array) -> None:
         """float32 blurs the cost far more than the gradient, so take small changes from slopes."""
-        blur = BLUR * self.statistics.resolution
-        if self.statistics.rough and abs(change := self.cost - origin.cost) < 10 * blur:
+        if abs(change := self.cost - origin.cost) < 10 * self._blur:
             trapezoid = 0.5 * float(origin.gradient @ step + self.gradient @ step)
-            if abs(trapezoid - change) < blur:
+            if abs(trapezoid - change) < self._blur:
                 self.cost = origin.cost + trapezoid
 
+    def _with_barrier(self, products: Array) -> Array:
+        if (pseudo_moment := self.found.barrier.pseudo_moment) is not None:
+            products = products.copy()
+            products[..., :-1, :-1] += products[..., -1:, -1:] * pseudo_moment
+        return products
+
+    @cached_property
+    def _products(self) -> Array:
+        """The moments of which the gradient is the plain likelihood's, but for νT."""
+        found, penalised = self.found, self.objective.penalised
+        products = found.moments.products
+        if found.borrowed is not None and penalised.pseudo_rows is not None:
+            # ν depends on the parameters through N, whose slope takes a second pass. But a
+            # component with a whole number of rows shares none, so its N has no slope.
+            rows = penalised.pseudo_rows.n * found.moments.counts
+            sharing = abs(rows - np.rint(rows)) > (1e-5 if found.moments.single else 1e-10) * rows
+            slopes = found.borrowed.slopes
+            if np.ptp(slopes, axis=1).any() and slopes[:, sharing].any():
+                rates = penalised.likelihood.rates(found.densities, slopes, single=penalised.single)
+                products = products - rates
+        return self._with_barrier(products)
+
     @property
+    def _counts(self) -> Array:
+        return self._products[self.objective.free, 0, -1, -1]
+
+    @cached_property
     def gradient(self) -> Array:
-        if self._gradient is None:
-            u, gaussians = self.point
-            ambient = derivatives.gaussian_gradient(self.statistics.moments)
-            tangent = self.objective.components.restrict(gaussians, ambient)
-            self._gradient = Product.join([derivatives.sphere_gradient(u, self._counts), tangent])
-        return self._gradient
+        u, gaussians = self.point
+        ambient = derivatives.gaussian_gradient(self._products)
+        if (borrowed := self.found.borrowed) is not None:
+            gaps = identity(ambient.shape[-1] - 1) - borrowed.whitened
+            ambient[..., :-1, :-1] += 0.5 * borrowed.counts[:, None, None, None] * gaps
+        tangent = self.objective.components.restrict(gaussians, ambient)
+        return Product.join([derivatives.sphere_gradient(u, self._counts), tangent])
 
     @cached_property
     def _inverse_curvatures(self) -> Array:
+        objective, counts, borrowed = self.objective, self.found.moments.counts, self.found.borrowed
         # A component with less than one row would otherwise take over every step.
-        one_row = 1 / self.objective.likelihood.rows.n
-        counts = np.maximum(self.statistics.moments[..., -1:, -1:], one_row)
-        scales = np.empty(self.statistics.moments.shape)
-        scales[...] = 2 / counts
-        if self.objective.model.kind.tied:
-            scales[..., :-1, :-1] = 2 / self.objective.model.kind.share(counts)
-        on_sphere = np.full(len(self._counts), 0.25 / max(self._counts.sum(), one_row))
-        return Product.join([on_sphere, scales])
+        one_row = 1 / objective.penalised.likelihood.rows.n
+        scales = np.empty(objective.manifold.tangent_shape)
+        on_sphere, blocks = objective.manifold.split(scales)
+        on_sphere.fill(
+            0.25 / max(counts[objective.free].sum(), one_row) if objective.model.fixed else 0.25
+        )
+        totals = np.maximum(counts, one_row)[:, None, None, None]
+        blocks[...] = 2 / totals
+        if borrowed is not None:
+            totals = totals + borrowed.counts[:, None, None, None]
+        if borrowed is not None or not objective.components.is_whole:
+            blocks[..., :-1, :-1] = 2 / objective.model.kind.share(totals)
+        return scales
 
     def precondition(self, vector: Array) -> Array:
         """Divide by the curvature that known labels would give: a unit step is then EM's."""
         scaled: Array = self._inverse_curvatures * vector
+        if (active := self.found.barrier.active) is not None:
+            # The barrier is κ times stiffer than the likelihood in the directions that it holds.
+            _, S = Gaussians.split(self.objective.manifold.split(scaled)[1])
+            S -= self.objective.penalised.floor.onset * (active @ S @ active)
         return scaled
 
     @property
@@ -168,22 +155,31 @@ class MixtureEvaluation(Evaluation[Points]):
         return LONGEST_STEP / largest if largest else math.inf
 
     def hessian(self, vector: Array) -> Array:
-        objective, (u, gaussians), moments = self.objective, self.point, self.statistics.moments
+        """Exact, or a difference of gradients where a bound holds or rows are borrowed."""
+        objective, (u, gaussians), found = self.objective, self.point, self.found
+        if found.barrier.active is not None or found.borrowed is not None:
+            return finite_difference_hessian(Evaluator(objective), self, vector)
         v, W = objective.manifold.split(vector)
-        log_weights = np.zeros(objective.model.k)
-        log_weights[objective.free] = 2 * v / u
-        rates = objective.likelihood.moment_derivatives(self.parameters, log_weights, W)
+        m, S = Gaussians.split(W)
+        log_weights, forms = np.zeros((2, objective.model.k)), W.copy()
+        log_weights[:, objective.free] = 2 * v / u
+        forms[..., -1, -1] = -S.trace(0, -2, -1)
+        if found.barrier.pseudo_moment is not None:
+            forms[..., -1, -1] += (S * found.barrier.pseudo_moment).sum((-2, -1))
+        rates = objective.penalised.likelihood.rates(found.densities, log_weights, forms)
+        rates = self._with_barrier(rates)
         on_sphere = derivatives.sphere_hessian(u, v, self._counts, rates[objective.free, 0, -1, -1])
-        # The submanifold bends: the part G of the gradient that is normal to it adds ½Gm to H_m.
-        ambient = derivatives.gaussian_gradient(moments)
-        _, normal = Gaussians.split(ambient - objective.components.restrict(gaussians, ambient))
-        bending = 0.5 * (normal @ Gaussians.split(W)[0][..., None])[..., 0]
-        product = derivatives.gaussian_hessian(W, moments, rates)
-        product += Gaussians.join(bending, np.zeros_like(normal))
+        product = derivatives.gaussian_hessian(W, self._products, rates)
+        if not objective.components.is_whole:
+            # The submanifold bends: the part G of the gradient normal to it adds ½Gm to H_m.
+            ambient = derivatives.gaussian_gradient(self._products)
+            _, normal = Gaussians.split(ambient - objective.components.restrict(gaussians, ambient))
+            product += Gaussians.join(0.5 * matvec(normal, m), np.zeros_like(normal))
         return Product.join([on_sphere, objective.components.restrict(gaussians, product)])
 
     def em_point(self) -> Points:
         """Where one EM step leads. Constrained means stay where they are."""
-        model = self.objective.model
-        step = model.em_step(self.parameters, self.statistics, model.mean_manifold is None)
-        return self.objective.point(step)
+        objective = self.objective
+        return objective.point(
+            objective.penalised.m_step(self.found, objective.model.mean_manifold is None)
+        )

@@ -1,4 +1,4 @@
-"""Submanifolds of Gaussians: shared covariances, held parameters and constrained means."""
+"""Submanifolds of Gaussians: shared covariances, fixed parameters and constrained means."""
 
 from typing import Any
 
@@ -13,14 +13,15 @@ from riemgmm.mixture._model.model import Model
 class Components(Gaussians):
     """A model's k × g Gaussian blocks, with the metric that they inherit.
 
-    Its tangents have S equal along the shared axis, and m or S zero where a parameter is held.
+    Its tangents have S equal along the shared axis, and m or S zero where a parameter is fixed.
     """
 
     def __init__(self, model: Model) -> None:
         g, e = model.kind.block_shape(model.d)
         super().__init__(e, (model.k, g))
-        self.kind, self.held = model.kind, model.held
-        self.is_whole = model.held is None and model.kind.shared_axis is None
+        self.kind, self.fixed = model.kind, model.fixed
+        free = model.kind.n_parameters(model.k, model.d) + model.k * model.d
+        self.is_whole = model.fixed is None and free == self.dim
 
     def as_point(self, point: Any) -> Gaussian:
         return Gaussian(*point)
@@ -31,16 +32,16 @@ class Components(Gaussians):
             return vector
         tangent = vector.copy()
         tangent[..., :-1, :-1] = self.kind.share(vector[..., :-1, :-1])
-        if self.held is not None:
-            tangent[self.held.covariances, :, :-1, :-1] = 0
-            tangent[self.held.means, :, -1, :] = tangent[self.held.means, :, :, -1] = 0
+        if self.fixed is not None:
+            tangent[self.fixed.covariances, :, :-1, :-1] = 0
+            tangent[self.fixed.means, :, -1, :] = tangent[self.fixed.means, :, :, -1] = 0
         return tangent
 
     def projection(self, point: Gaussian, vector: Array) -> Array:
         return self.restrict(point, super().projection(point, vector))
 
     def retraction(self, point: Gaussian, vector: Array) -> Gaussian:
-        """b = m and B = I + S + ½S²: a mean's step must not change a shared or held covariance."""
+        """b = m and B = I + S + ½S²: a mean's step must not change a shared or fixed covariance."""
         m, S = self.split(vector)
         # Rounding in a solver's sums must not part the copies of a shared block.
         S = self.kind.share(S)

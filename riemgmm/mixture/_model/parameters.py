@@ -1,6 +1,5 @@
 """A mixture's parameters in the form that the pass and the solvers use."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +8,6 @@ import numpy as np
 from riemgmm._arrays import Array
 from riemgmm.manifolds import Gaussian
 
-HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 SMALLEST_WEIGHT = 1e-300
 
 

@@ -2,14 +2,17 @@
 
 import os
 
+from riemgmm.mixture._covariance import CovarianceType
+
 MAX_COLUMNS = 8192
 MAX_COMPONENTS = 4096
 # Iterates, moments, gradients and the solver's own vectors, each the size of the parameters.
 WORKING_COPIES = 24
 
 
-def check_size(k: int, g: int, e: int) -> None:
-    """Refuse k components of g blocks of size e if past the limits or this machine's memory."""
+def check_size(kind: CovarianceType, k: int, d: int) -> None:
+    """Refuse k components in d columns if past the limits or this machine's memory."""
+    g, e = kind.block_shape(d)
     needed = WORKING_COPIES * 8 * k * g * (e + 1) ** 2
     request = f"A fit of {k:,} components in {g * e:,} columns needs about {needed / 1e9:,.1f} GB"
     remedy = "Use fewer components, fewer columns (PCA, say), or covariance_type='diag'."

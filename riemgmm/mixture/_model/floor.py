@@ -1,0 +1,172 @@
+"""The least variance that a component may have: a bound by default, or the caller's ridge."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from riemgmm._arrays import (
+    Array,
+    cholesky,
+    congruence,
+    diagonals,
+    from_spectrum,
+    invert_lower,
+    matvec,
+    safe_cholesky,
+)
+from riemgmm.mixture._covariance import CovarianceType
+from riemgmm.mixture._data.dataset import Dataset
+
+# A steeper barrier leaves more fits exactly as they are, but makes the cost stiffer.
+STEEPNESS = 3.0
+# Shares of a column's squared scale: the bound on unrounded values, and a ridge of "zero".
+GUARD, LEAST_RIDGE = 1e-8, 1e-12
+CONSTANT_VARIANCE = 1e-6
+
+
+class Barrier(NamedTuple):
+    """The floor at some covariances. Shapes broadcast to (..., k, g) and (..., k, g, e, e).
+
+    `whitened` is A = L⁻¹RL⁻ᵀ, and `cost` is Σφ(λ) over its eigenvalues. `pseudo_moment` is ψ(A),
+    which joins zzᵀ in every row. `active` projects on the directions that a bound holds.
+    """
+
+    whitened: Array
+    cost: Array | None = None
+    pseudo_moment: Array | None = None
+    active: Array | None = None
+
+
+@dataclass(frozen=True)
+class Floor:
+    """Each row pays Σφ(λ) over the eigenvalues of RΣ⁻¹, for R = diag(`variances`), shape (g, e).
+
+    φ is given by 2λφ′(λ) = ψ(λ) = (κλ − κ + 1)₊, with κ the `steepness`. A sample variance s then
+    becomes max(s, R + s/κ). So κ = 1 is the ridge s + R, and a larger κ is a bound Σ ⪰ R that
+    leaves every variance over κR/(κ − 1) exactly as it is.
+    """
+
+    variances: Array
+    steepness: float = 1.0
+
+    @classmethod
+    def of(cls, data: Dataset, kind: CovarianceType, reg_covar: Array | None) -> "Floor":
+        """The ridge `reg_covar`, one value for each of the caller's columns, or else the bound."""
+        shape, constant = (1, *kind.block_shape(data.rows.d), 1), data.constant[data.columns]
+
+        def shared(values: Array) -> Array:
+            return np.broadcast_to(kind.share(values.reshape(shape)), shape)[0, ..., 0]
+
+        if reg_covar is None:
+            scale, step = data.resolution
+            bound = np.maximum(step**2 / (2 * math.pi), GUARD * scale**2)
+            # A geometric mean keeps the volume of a grid's cell.
+            logs = shared(np.log(np.where(constant, CONSTANT_VARIANCE, bound)))
+            return cls(np.exp(logs), STEEPNESS)
+        ridge = reg_covar[data.columns]
+        if not ridge.all():
+            least = np.where(constant, CONSTANT_VARIANCE, LEAST_RIDGE * data.resolution.scale**2)
+            ridge = np.where(ridge > 0, ridge, least)
+        return cls(shared(ridge))
+
+    @property
+    def is_ridge(self) -> bool:
+        """Whether it adds to every variance."""
+        return self.steepness == 1
+
+    @property
+    def onset(self) -> float:
+        """The eigenvalue λ from which φ is positive."""
+        return 1 - 1 / self.steepness
+
+    def at(self, whiteners: Array) -> Barrier:
+        """The barrier for L⁻¹, shape (..., k, g, e, e); a shared axis may have length 1."""
+        root = whiteners * np.sqrt(self.variances[: whiteners.shape[-3], None])
+        whitened = root @ root.mT.copy()
+        if self.is_ridge:
+            return Barrier(whitened, 0.5 * whitened.trace(0, -2, -1), whitened)
+        near = _squared_norms(whitened) > self.onset**2
+        if not near.any():
+            return Barrier(whitened)
+        values, vectors = _spectra(whitened[near], self.onset)
+        excess = np.maximum(values / self.onset - 1, 0)
+        if not excess.any():
+            return Barrier(whitened)
+        cost, (pseudo_moment, active) = np.zeros(near.shape), np.zeros((2, *whitened.shape))
+        cost[near] = 0.5 * (self.steepness - 1) * (excess - np.log1p(excess)).sum(-1)
+        pseudo_moment[near] = from_spectrum(vectors, (self.steepness - 1) * excess)
+        active[near] = from_spectrum(vectors, excess > 0)
+        return Barrier(whitened, cost, pseudo_moment, active)
+
+    def lift(self, spreads: Array, whitened: Array, own: Array, least: Array) -> Array:
+        """The M-step's covariances, from sample covariances B and the floor A in the same frame.
+
+        Only a share a = `own` of the rows pays the barrier, as pseudo-rows do not. In the frame
+        that makes both diagonal, B becomes max(B, (B + aκA)/(1 + aκ − a)). `least` is B's error.
+        """
+        pull = own * self.steepness
+        if spreads.shape[-1] == 1 or self.is_ridge:
+            lifted: Array = (spreads + pull * whitened) / (1 + pull - own)
+            return lifted if self.is_ridge else np.maximum(spreads, lifted)
+        try:
+            cholesky(spreads - whitened / self.onset)
+        except np.linalg.LinAlgError:
+            # Either of A and B may be singular, but their sum is not.
+            root = safe_cholesky(spreads + whitened, least)
+            shares = congruence(invert_lower(root), whitened)
+            limit = self.onset / (1 + self.onset)
+            near = _squared_norms(shares) > limit**2
+            floors, vectors = _spectra(shares[near], limit)
+            pull, own, samples = pull[near][..., 0], own[near][..., 0], 1 - floors
+            rises = np.maximum((samples + pull * floors) / (1 + pull - own) - samples, 0)
+            spreads = spreads.copy()
+            spreads[near] += from_spectrum(root[near] @ vectors, rises)
+        return spreads
+
+    def overlap(self, whiteners: Array) -> Array:
+        """The most that each of k components gains, in nats a row, by rows lying on a grid.
+
+        Over a grid of step Δ, a density of variance v sums to 1 + 2·exp(−2π²v/Δ²) and not to 1.
+        """
+        if self.is_ridge:
+            return np.zeros(len(whiteners))
+        precisions = self.variances * np.einsum("kgab,kgab->kgb", whiteners, whiteners)
+        gains: Array = np.log1p(2 * np.exp(-math.pi / precisions)).sum((1, 2))
+        return gains
+
+    def columns_held(self, whiteners: Array) -> Array:
+        """For L⁻¹ (k, g, e, e), the columns (k, d) in which the floor sets most of a variance."""
+        root = whiteners * np.sqrt(self.variances[:, None])
+        shares, held = root.mT @ root, np.zeros(whiteners.shape[:-1], bool)
+        limit = max(self.onset, 0.5)
+        if (near := _squared_norms(shares) > limit**2).any():
+            values, vectors = _spectra(shares[near], limit)
+            loadings = np.vecdot(vectors**2, (values > limit)[:, None])
+            held[near] = loadings > 1e-3 * loadings.max(-1, keepdims=True)
+        return held.reshape(len(held), -1)
+
+
+def _squared_norms(matrices: Array) -> Array:
+    """Frobenius norms, which bound the eigenvalues at a fraction of their cost."""
+    squares: Array = np.einsum("...ab,...ab->...", matrices, matrices)
+    return squares
+
+
+def _spectra(matrices: Array, limit: float) -> tuple[Array, Array]:
+    """Eigenvalues (K, r) and vectors (K, e, r) of semidefinite matrices, with all over `limit`."""
+    if matrices.shape[-1] == 1:
+        return matrices[..., 0], np.ones_like(matrices)
+    traces = matrices.trace(0, -2, -1)
+    rest = traces - _squared_norms(matrices) / traces
+    # Usually one direction stands out, and the 17th power finds it far sooner than LAPACK does.
+    if (rest < np.minimum(0.1 * traces, limit)).all():
+        power = scaled = matrices / traces[:, None, None]
+        for _ in range(4):
+            power = power @ power
+        top = matvec(power, scaled[np.arange(len(scaled)), diagonals(power).argmax(-1)])
+        top /= np.linalg.norm(top, axis=-1, keepdims=True)
+        return np.vecdot(top, matvec(matrices, top))[:, None], top[..., None]
+    values, vectors = np.linalg.eigh(np.nan_to_num(matrices, posinf=1e300, neginf=-1e300))
+    return values, vectors
