@@ -115,3 +115,27 @@ def safe_cholesky(matrices: Array, least: Array) -> Array:
     least = least + 1e-14 * abs(values).max(-1, keepdims=True)
     deficits = np.maximum(least - values[..., :1], 0)
     return cholesky(matrices + deficits[..., None] * identity(matrices.shape[-1]))
+
+
+def squared_norms(matrices: Array) -> Array:
+    """Squared Frobenius norms, which bound the eigenvalues at a fraction of their cost."""
+    squares: Array = np.einsum("...ab,...ab->...", matrices, matrices)
+    return squares
+
+
+def leading_spectra(matrices: Array, limit: float) -> tuple[Array, Array]:
+    """Eigenvalues (K, r) and vectors (K, e, r) of semidefinite matrices, with all over `limit`."""
+    if matrices.shape[-1] == 1:
+        return matrices[..., 0], np.ones_like(matrices)
+    traces = matrices.trace(0, -2, -1)
+    rest = traces - squared_norms(matrices) / traces
+    # Usually one direction stands out, and the 17th power finds it far sooner than LAPACK does.
+    if (rest < np.minimum(0.1 * traces, limit)).all():
+        power = scaled = matrices / traces[:, None, None]
+        for _ in range(4):
+            power = power @ power
+        top = matvec(power, scaled[np.arange(len(scaled)), diagonals(power).argmax(-1)])
+        top /= np.linalg.norm(top, axis=-1, keepdims=True)
+        return np.vecdot(top, matvec(matrices, top))[:, None], top[..., None]
+    values, vectors = np.linalg.eigh(np.nan_to_num(matrices, posinf=1e300, neginf=-1e300))
+    return values, vectors

@@ -18,7 +18,8 @@ from riemgmm.mixture._options import Options
 from riemgmm.mixture._report import build_result, warn_about
 from riemgmm.mixture._result import FitResult, FitState
 from riemgmm.mixture._search.halving import Candidate
-from riemgmm.mixture._search.search import Search
+from riemgmm.mixture._search.search import find_optima, finish
+from riemgmm.mixture._search.workspace import Search
 
 
 def fit(
@@ -104,9 +105,9 @@ def fit_quietly(
         search = job.search(kind, k)
         settings = job.settings(search.model)
         if raced:
-            outcome = search.run(settings, options.n_init, init)
+            outcome = find_optima(search, settings, options.n_init, init)
         else:
-            outcome = search.finish([Candidate("given", _given_start(job, search))], settings)
+            outcome = finish(search, settings, [Candidate("given", _given_start(job, search))])
         return build_result(job, search, outcome, keep_order=not raced)
 
 

@@ -24,8 +24,7 @@ from riemgmm.mixture._model.parameters import SMALLEST_WEIGHT, Parameters
 from riemgmm.mixture._options import Options
 from riemgmm.mixture._progress import Progress
 from riemgmm.mixture._result import FitState
-from riemgmm.mixture._search.search import Search
-from riemgmm.mixture._search.workspace import Workspace
+from riemgmm.mixture._search.workspace import Search, Workspace
 from riemgmm.optimize import State
 
 

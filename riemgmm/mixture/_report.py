@@ -11,7 +11,8 @@ from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._job import Job
 from riemgmm.mixture._model.family import HALF_LOG_TWO_PI
 from riemgmm.mixture._result import ConvergenceWarning, DegeneracyWarning, FitResult, Start
-from riemgmm.mixture._search.search import Optimum, Outcome, Search
+from riemgmm.mixture._search.search import Optimum, Outcome
+from riemgmm.mixture._search.workspace import Search
 from riemgmm.optimize import StopReason
 
 

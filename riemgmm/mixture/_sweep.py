@@ -13,6 +13,8 @@ from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.mixture._report import is_sound
 from riemgmm.mixture._result import information_criteria
 from riemgmm.mixture._search.halving import Candidate, advance
+from riemgmm.mixture._search.search import find_optima, finish
+from riemgmm.mixture._search.split_merge import splits
 
 SCREENING_TOL, SCREENING_STEPS = 0.03, 12
 # With fewer cells of data than this for each parameter, the criteria reward memorising.
@@ -39,16 +41,15 @@ class ModelFit:
         loose = dataclasses.replace(settings, tol=tol, max_iter=steps)
         self._announce()
         if isinstance(job.init, Mixture) and k == job.init.n_components:
-            self.outcome = search.finish(
-                [Candidate("given", job.mixture_start(search.model))], loose
-            )
+            given = Candidate("given", job.mixture_start(search.model))
+            self.outcome = finish(search, loose, [given])
         elif smaller is None:
-            self.outcome = search.run(loose, None, self._strategy)
+            self.outcome = find_optima(search, loose, None, self._strategy)
         else:
             grown = smaller.take([*range(k - 1), 0])
             grown.weights[-1] = 0
-            splits = search.splits(grown, k - 1, search.effort(4e5, min(k - 1, 4), 2 * k))
-            self.outcome = search.finish(advance(search.sample, splits), loose)
+            halves = splits(search, grown, k - 1, search.effort(4e5, min(k - 1, 4), 2 * k))
+            self.outcome = finish(search, loose, advance(search.sample, halves))
         self._tabulate()
 
     @property
@@ -62,11 +63,13 @@ class ModelFit:
         own, settings = Candidate(screen.strategy, self.parameters), self.job.settings(search.model)
         self._announce()
         if own.strategy == "given":
-            self.outcome = search.finish([own], settings)
+            self.outcome = finish(search, settings, [own])
         else:
-            self.outcome = search.run(settings, self.job.options.n_init, self._strategy, [own])
+            self.outcome = find_optima(
+                search, settings, self.job.options.n_init, self._strategy, own
+            )
             if self.outcome.best.merit < screen.merit and not self.outcome.interrupted:
-                self.outcome = search.finish([own], settings, self.outcome)  # The sample misled.
+                self.outcome = finish(search, settings, [own], self.outcome)  # The sample misled.
         self.screened = False
         self._tabulate()
 

@@ -60,6 +60,10 @@ class Scorer:
             return self.direct.log_joint(block)[0]
         return self.fastest.log_joint(block)[0][:, : block.size]
 
+    def log_joint(self, block: Block) -> Array:
+        """log(w_j·p_j), shape (b, k)."""
+        return self._log_joint(block).T
+
     def logpdf(self, block: Block) -> Array:
         """Shape (b,)."""
         return exponentiate(self._log_joint(block))[1]

@@ -6,6 +6,7 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm.manifolds import Manifold
+from riemgmm.mixture._model.model import Model
 from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.optimize import Problem, minimize
 
@@ -37,11 +38,13 @@ def move(manifold: Manifold[Array], mean: Array, step: Array) -> Array:
     return manifold.retraction(mean, step)
 
 
-def place_means(start: Parameters, manifold: Manifold[Array], rng: Any) -> Parameters:
-    """`start`, with each mean moved to the nearest point of `manifold`, or just inside its edge."""
+def place_means(start: Parameters, model: Model, rng: Any) -> Parameters:
+    """`start`, with each mean at the nearest point of the model's manifold, or just inside it."""
+    if (manifold := model.mean_manifold) is None:
+        return start
     guesses = [manifold.random_point(rng) for _ in range(GUESSES)]
     means = [_nearest(manifold, mean.reshape(guesses[0].shape), guesses) for mean in start.means]
-    return start._replace(means=np.reshape(means, start.means.shape))
+    return model.constrain(start._replace(means=np.reshape(means, start.means.shape)))
 
 
 def _nearest(manifold: Manifold[Array], target: Array, guesses: list[Array]) -> Array:

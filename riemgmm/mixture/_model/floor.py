@@ -10,11 +10,11 @@ from riemgmm._arrays import (
     Array,
     cholesky,
     congruence,
-    diagonals,
     from_spectrum,
     invert_lower,
-    matvec,
+    leading_spectra,
     safe_cholesky,
+    squared_norms,
 )
 from riemgmm.mixture._covariance import CovarianceType
 from riemgmm.mixture._data.dataset import Dataset
@@ -87,10 +87,10 @@ class Floor:
         whitened = root @ root.mT.copy()
         if self.is_ridge:
             return Barrier(whitened, 0.5 * whitened.trace(0, -2, -1), whitened)
-        near = _squared_norms(whitened) > self.onset**2
+        near = squared_norms(whitened) > self.onset**2
         if not near.any():
             return Barrier(whitened)
-        values, vectors = _spectra(whitened[near], self.onset)
+        values, vectors = leading_spectra(whitened[near], self.onset)
         excess = np.maximum(values / self.onset - 1, 0)
         if not excess.any():
             return Barrier(whitened)
@@ -117,8 +117,8 @@ class Floor:
             root = safe_cholesky(spreads + whitened, least)
             shares = congruence(invert_lower(root), whitened)
             limit = self.onset / (1 + self.onset)
-            near = _squared_norms(shares) > limit**2
-            floors, vectors = _spectra(shares[near], limit)
+            near = squared_norms(shares) > limit**2
+            floors, vectors = leading_spectra(shares[near], limit)
             pull, own, samples = pull[near][..., 0], own[near][..., 0], 1 - floors
             rises = np.maximum((samples + pull * floors) / (1 + pull - own) - samples, 0)
             spreads = spreads.copy()
@@ -141,32 +141,8 @@ class Floor:
         root = whiteners * np.sqrt(self.variances[:, None])
         shares, held = root.mT @ root, np.zeros(whiteners.shape[:-1], bool)
         limit = max(self.onset, 0.5)
-        if (near := _squared_norms(shares) > limit**2).any():
-            values, vectors = _spectra(shares[near], limit)
+        if (near := squared_norms(shares) > limit**2).any():
+            values, vectors = leading_spectra(shares[near], limit)
             loadings = np.vecdot(vectors**2, (values > limit)[:, None])
             held[near] = loadings > 1e-3 * loadings.max(-1, keepdims=True)
         return held.reshape(len(held), -1)
-
-
-def _squared_norms(matrices: Array) -> Array:
-    """Frobenius norms, which bound the eigenvalues at a fraction of their cost."""
-    squares: Array = np.einsum("...ab,...ab->...", matrices, matrices)
-    return squares
-
-
-def _spectra(matrices: Array, limit: float) -> tuple[Array, Array]:
-    """Eigenvalues (K, r) and vectors (K, e, r) of semidefinite matrices, with all over `limit`."""
-    if matrices.shape[-1] == 1:
-        return matrices[..., 0], np.ones_like(matrices)
-    traces = matrices.trace(0, -2, -1)
-    rest = traces - _squared_norms(matrices) / traces
-    # Usually one direction stands out, and the 17th power finds it far sooner than LAPACK does.
-    if (rest < np.minimum(0.1 * traces, limit)).all():
-        power = scaled = matrices / traces[:, None, None]
-        for _ in range(4):
-            power = power @ power
-        top = matvec(power, scaled[np.arange(len(scaled)), diagonals(power).argmax(-1)])
-        top /= np.linalg.norm(top, axis=-1, keepdims=True)
-        return np.vecdot(top, matvec(matrices, top))[:, None], top[..., None]
-    values, vectors = np.linalg.eigh(np.nan_to_num(matrices, posinf=1e300, neginf=-1e300))
-    return values, vectors

@@ -7,58 +7,72 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import Block
-from riemgmm.mixture._data.rows import Rows, Sums
+from riemgmm.mixture._data.rows import Sums
 from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._model.parameters import Parameters
+from riemgmm.mixture._search.halving import Candidate, em_steps
+from riemgmm.mixture._search.split_merge import SLIGHT, merge, spare_pairs
+from riemgmm.mixture._search.workspace import Search
 
-WORST_ROWS, SEEDS = 512, 32
+WORST_ROWS, MERGES = 512, 4
 
 
 @dataclass(frozen=True)
-class Tail:
-    """Rows (m, d) with their weights and log densities, the lowest first. Tails add."""
+class _Tail:
+    """The worst rows, each as its log density, its weight and its cells. Tails add."""
 
-    rows: Array
-    weights: Array
-    log_densities: Array
+    table: Array
 
-    def __add__(self, other: "Tail") -> "Tail":
-        both = zip(vars(self).values(), vars(other).values(), strict=True)
-        return _lowest(*map(np.concatenate, both))
-
-
-def _lowest(rows: Array, weights: Array, log_densities: Array) -> Tail:
-    some = log_densities.argpartition(min(WORST_ROWS, len(rows)) - 1)[:WORST_ROWS]
-    kept = some[log_densities[some].argsort()]
-    return Tail(rows[kept].astype(float), weights[kept], log_densities[kept])
+    def __add__(self, other: "_Tail") -> "_Tail":
+        both = np.concatenate([self.table, other.table])
+        return _Tail(both[both[:, 0].argsort()[:WORST_ROWS]])
 
 
 @np.errstate(all="ignore")
 def _tail_of(scorer: Scorer, block: Block) -> Sums:
-    weights = np.ones(block.size) if block.weights is None else block.weights
-    return (_lowest(block.rows, weights, scorer.logpdf(block)),)
+    values = scorer.logpdf(block)
+    worst = values.argpartition(min(WORST_ROWS, block.size) - 1)[:WORST_ROWS]
+    weights = np.ones(len(worst)) if block.weights is None else block.weights[worst]
+    return (_Tail(np.c_[values[worst], weights, block.rows[worst]]),)
 
 
-def best_addition(
-    parameters: Parameters, rows: Rows, total_weight: float
-) -> tuple[Parameters, float]:
-    """One more component, and about what it gains in nats a row. This takes one pass.
+def _best_addition(search: Search, parameters: Parameters) -> Parameters:
+    """A copy of the heaviest component, on whichever of the worst rows gains most. One pass."""
+    scorer, rows = Scorer(parameters, None), search.workspace.data.rows
+    table = rows.sum(partial(_tail_of, scorer), scorer.block_sizes(rows.n))[0].table
+    search.workspace.count_passes(1)
+    table = table[table[:, 0].argsort()]
+    weights, cells = table[:, 1] / search.survey.total_weight, table[:, 2:]
+    seeds = cells[np.arange(int(len(cells) ** 0.5)) ** 2]  # Most are among the very worst.
+    _, means, factors = parameters.take([parameters.weights.argmax()] * len(seeds))
+    means = np.where(np.isnan(seeds := seeds.reshape(means.shape)), means, seeds)
+    options = Scorer(Parameters(shares := np.ones(len(seeds)), means, factors), None)
+    log_ratios = options.apply(Scorer.log_joint, cells, np.empty((0, len(seeds)))) - table[:, :1]
+    for _ in range(4):  # EM on the new weight alone.
+        shares = np.maximum(weights @ (1 / (1 + np.exp(-log_ratios) / shares)), 1e-300)
+    gains = weights @ np.logaddexp(0, np.log(shares) + log_ratios) - shares
+    return Parameters(shares, means, factors).take(gains.argmax())
 
-    It has the heaviest component's covariance, and lies on one of the worst rows.
+
+def add_rare_clusters(search: Search, leader: Candidate, steps: int) -> Candidate:
+    """Move spare components to the worst rows, for as long as that gains after `steps` EM steps.
+
+    A rare cluster gains far less than the sample's noise, so all rows must judge it.
     """
-    scorer = Scorer(parameters, None)
-    tail = rows.sum(partial(_tail_of, scorer), scorer.block_sizes(rows.n))[0]
-    heaviest = parameters.take([parameters.weights.argmax()])
-    seeds = tail.rows[np.linspace(0, len(tail.rows) ** 0.5 - 1, SEEDS).round().astype(int) ** 2]
-    weights, options = tail.weights / total_weight, []
-    for seed in np.unique(np.where(np.isnan(seeds), heaviest.means.ravel(), seeds), axis=0):
-        added = Parameters(np.ones(1), seed.reshape(heaviest.means.shape), heaviest.factors)
-        ratios = (
-            Scorer(added, None).apply(Scorer.logpdf, tail.rows, np.empty(0)) - tail.log_densities
+    model, n = search.model, search.survey.n_repeated
+    for _ in range(model.k):
+        pairs = spare_pairs(search, leader.parameters)[:MERGES]
+        merged = [model.constrain(merge(model, leader.parameters, *pair)).copy() for pair in pairs]
+        own, *values = [search.sample.e_step(each).value for each in (leader.parameters, *merged)]
+        if not max(values, default=-np.inf) > own - SLIGHT:
+            break
+        moved, (_, freed) = merged[np.argmax(values)], pairs[np.argmax(values)]
+        for part, value in zip(moved, _best_addition(search, leader.parameters), strict=True):
+            part[freed] = value
+        (rival,) = em_steps(
+            search.fast, [Candidate(leader.strategy, model.constrain(moved))], steps
         )
-        share = weights.sum()
-        for _ in range(3):  # EM on the new weight alone.
-            share = max(weights @ (1 / (1 + np.exp(-ratios) / share)), 1e-300)
-        gain = weights @ np.logaddexp(0, np.log(share) + ratios) - share
-        options.append((added._replace(weights=np.array([share])), float(gain)))
-    return max(options, key=lambda option: option[1])
+        if not rival.merit > leader.merit + model.d * np.log(n) / n:
+            break
+        leader = rival
+    return leader

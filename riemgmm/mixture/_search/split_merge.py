@@ -1,11 +1,8 @@
 """Moves that no descent makes: merging two components, and splitting one (Ueda et al. 2000)."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from riemgmm._arrays import (
-    Array,
     cholesky,
     clear_of_rounding,
     diagonals,
@@ -14,30 +11,30 @@ from riemgmm._arrays import (
     matvec,
     outer,
 )
+from riemgmm.mixture._local.mean_manifold import place_means
+from riemgmm.mixture._local.penalised import EStep
 from riemgmm.mixture._model.model import Model
 from riemgmm.mixture._model.parameters import Parameters
+from riemgmm.mixture._search.halving import Candidate, advance, halve
+from riemgmm.mixture._search.workspace import AMPLE, CHEAP, Search
 
 SPLIT_DISTANCE = 0.7
 # Means this many deviations apart belong to different clusters.
 SEPARATE = 4
 # Which component to split: the powers of its weight and width that count, and the noise added.
 SPLIT_CRITERIA = ((1, 2, 0.3), (1, 0, 1.0), (0, 2, 0.5), (1, 2, 0.5), (0, 0, 1.0))
+# A change of this many nats a row is hardly worth a move.
+SLIGHT = 0.01
+# Components whose divergence is under this, or that hold fewer rows than this, may mark a saddle.
+TWINS, FEWEST_ROWS = 1e-2, 0.5
 
 
-class Pair(NamedTuple):
-    """Components i < j, with their symmetric Kullback-Leibler `divergence`.
+def _similar_pairs(parameters: Parameters) -> list[tuple[float, float, int, int]]:
+    """Up to 4k pairs as (divergence, separation, i, j), the least divergent first.
 
-    `separation` is the squared distance between their means, in the wider one's deviations.
+    That is the symmetric Kullback-Leibler divergence, and the squared distance between the means
+    in the wider one's deviations.
     """
-
-    divergence: float
-    separation: float
-    i: int
-    j: int
-
-
-def similar_pairs(parameters: Parameters) -> list[Pair]:
-    """Up to 4k pairs, the least divergent first."""
     _, means, factors = parameters
     k, g, e = means.shape
     whiteners = invert_lower(factors)
@@ -55,10 +52,10 @@ def similar_pairs(parameters: Parameters) -> list[Pair]:
         ratios = whiteners[first] @ factors[second]
         distances += np.einsum("pgab,pgab->p", ratios, ratios)
     fields = distances / 2, np.minimum(gaps[a, b], gaps[b, a]), a, b
-    return sorted(map(Pair, *(field.tolist() for field in fields)))
+    return sorted(zip(*(field.tolist() for field in fields), strict=True))
 
 
-def merge(parameters: Parameters, kept: int, freed: int, model: Model) -> Parameters:
+def merge(model: Model, parameters: Parameters, kept: int, freed: int) -> Parameters:
     """Give `kept` the weight, mean and covariance of both components, and `freed` no weight."""
     merged, pair = parameters.copy(), parameters.take([kept, freed])
     shares = pair.weights / pair.weights.sum()
@@ -72,27 +69,22 @@ def merge(parameters: Parameters, kept: int, freed: int, model: Model) -> Parame
 
 
 def split(
-    parameters: Parameters,
-    source: int,
-    target: int,
-    variety: int,
-    scale: Array,
-    model: Model,
-    rng: np.random.Generator,
+    search: Search, parameters: Parameters, source: int, target: int, variety: int
 ) -> Parameters:
     """Share `source` with the weightless `target`.
 
-    By `variety`, the halves part along the longest axis in units of the columns' `scale`, then
+    By `variety`, the halves part along the longest axis in standardised units, then
     nest one inside the other, then part in random directions.
     """
     halves, pair, factor = parameters.copy(), [source, target], parameters.factors[source]
+    model, scale = search.model, search.workspace.views.scale
     own_shapes = model.kind.sharers(model.k) == 1
     halves.weights[pair] = parameters.weights[source] / 2
     halves.means[target], halves.factors[target] = parameters.means[source], factor
     if variety == 1 and own_shapes:
         halves.factors[pair] = 1.25 * factor, 0.7 * factor
         return model.constrain(halves)
-    step = rng.standard_normal(factor.shape[:2])
+    step = search.rng.standard_normal(factor.shape[:2])
     standardized = factor / scale.reshape(*step.shape, 1)
     for _ in range(8 if variety == 0 else 0):  # Power iteration.
         step = matvec(standardized.mT, matvec(standardized, step))
@@ -107,39 +99,66 @@ def split(
     return model.constrain(halves)
 
 
-def spare_pairs(parameters: Parameters, n: float, model: Model) -> list[tuple[int, int]]:
-    """Pairs that may share one cluster, given the noise in n rows; the cheapest to merge first.
+def spare_pairs(search: Search, parameters: Parameters) -> list[tuple[int, int]]:
+    """Pairs that may share one cluster, given the sample's noise; the cheapest to merge first.
 
     Merging distinct clusters can pay, by freeing a component for a few outliers. That is a higher
     optimum but a worse clustering, so the search does not look for it.
     """
-    size, costs = model.n_parameters / model.k, []
-    for divergence, separation, i, j in similar_pairs(parameters):
+    size, costs = search.model.n_parameters / search.model.k, []
+    for divergence, separation, i, j in _similar_pairs(parameters):
         rarity = 1 / parameters.weights[i] + 1 / parameters.weights[j]
-        if separation < SEPARATE**2 + 2 * size * rarity / n:
+        if separation < SEPARATE**2 + 2 * size * rarity / search.survey.n_sampled:
             costs.append((divergence / rarity, i, j))
     return [(i, j) for _, i, j in sorted(costs)]
 
 
-def propose(
-    parameters: Parameters,
-    pairs: list[tuple[int, int]],
-    count: int,
-    scale: Array,
-    model: Model,
-    rng: np.random.Generator,
-) -> list[Parameters]:
-    """`count` mixtures, each with one of `pairs` merged and a heavy or wide component split."""
-    found = []
-    log_widths = np.log(diagonals(parameters.factors)).mean((1, 2))
-    for i in range(count):
-        kept, freed = pairs[min(len(pairs), rng.geometric(0.3)) - 1]
-        merged = merge(parameters, kept, freed, model)
-        by_weight, by_width, noise = SPLIT_CRITERIA[i % len(SPLIT_CRITERIA)]
-        scores = by_weight * np.log(merged.weights) + by_width * log_widths
-        scores[kept] -= 1
-        scores[freed] = -np.inf
-        source = int((scores + rng.gumbel(0, noise, len(scores))).argmax())
-        variety = 0 if by_width else int(rng.integers(3))
-        found.append(split(merged, source, freed, variety, scale, model, rng))
-    return found
+def _propose(search: Search, best: Candidate, pairs: list[tuple[int, int]], turn: int) -> Candidate:
+    """`best`, with one of `pairs` merged and a heavy or wide component split."""
+    rng, (by_weight, by_width, noise) = search.rng, SPLIT_CRITERIA[turn % len(SPLIT_CRITERIA)]
+    kept, freed = pairs[min(len(pairs), rng.geometric(0.3)) - 1]
+    merged = merge(search.model, best.parameters, kept, freed)
+    log_widths = np.log(diagonals(best.parameters.factors)).mean((1, 2))
+    scores = by_weight * np.log(merged.weights) + by_width * log_widths
+    scores[[kept, freed]] = scores[kept] - 1, -np.inf
+    source = int((scores + rng.gumbel(0, noise, len(scores))).argmax())
+    variety = 0 if by_width else int(rng.integers(3))
+    return Candidate(best.strategy, split(search, merged, source, freed, variety))
+
+
+def split_and_merge(search: Search, leader: Candidate) -> list[Candidate]:
+    """The best three of the leader and its variants on the sample, best first."""
+    variants, k, count = [leader], search.model.k, search.effort(AMPLE, 3, 10)
+    for _ in range(1 + k // 2 if k > 2 else 0):
+        best, *others = variants
+        if not (pairs := spare_pairs(search, best.parameters)):
+            break
+        tried = [_propose(search, best, pairs, turn) for turn in range(count)]
+        tried = advance(search.sample, advance(search.sample, tried, steps=4), -(-count // 3))
+        variants = advance(search.sample, [best, *tried[:2], *others], 3)[:3]
+        if variants[0].merit < best.merit + SLIGHT:
+            break
+    return variants
+
+
+def splits(search: Search, parameters: Parameters, target: int, count: int) -> list[Candidate]:
+    """`count` ways to give the weightless `target` half of a component, heaviest first."""
+    sources = [j for j in np.argsort(-parameters.weights).tolist() if j != target]
+    turns = [divmod(i, len(sources)) for i in range(count)]
+    found = [split(search, parameters, sources[at], target, variety) for variety, at in turns]
+    return [Candidate("split", each) for each in found]
+
+
+def leave_saddle(search: Search, found: EStep) -> Parameters | None:
+    """If a component is empty or a twin, the mixture with the best new use for it."""
+    model, counts = search.model, found.moments.counts
+    if model.k == 1:
+        return None
+    divergence, _, kept, freed = _similar_pairs(found.parameters)[0]
+    if counts.min() * search.survey.n_repeated < FEWEST_ROWS:
+        kept, freed = int(counts.argmax()), int(counts.argmin())
+    elif divergence > TWINS:
+        return None
+    merged = merge(model, found.parameters, kept, freed)
+    best = halve(search.sample, splits(search, merged, freed, search.effort(CHEAP, 6, 12)))[:1]
+    return place_means(advance(search.fast, best)[0].parameters, model, search.rng)

@@ -1,48 +1,44 @@
 """The mix of starts, and the mixtures that partitions give."""
 
 from collections import Counter, defaultdict
+from functools import partial
 from itertools import cycle, islice
 
 import numpy as np
 
 from riemgmm._arrays import Array, identity
-from riemgmm.mixture._local.penalised import PenalisedLikelihood
+from riemgmm.mixture._data.blocks import Block
 from riemgmm.mixture._model.model import Model
 from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.mixture._search.halving import Candidate, stack_size
 from riemgmm.mixture._search.partitions import STRATEGIES, Method, Views
+from riemgmm.mixture._search.workspace import Search
 
 MIX = ("kmeans", "kmeans", "whitened")
 PARTITION_CELLS = 2**18
 
 
-def draw_starts(
-    count: int,
-    strategy: str | None,
-    first: int,
-    views: Views,
-    sample: PenalisedLikelihood,
-    rng: np.random.Generator,
-) -> list[Candidate]:
+def draw_starts(search: Search, count: int, strategy: str | None, first: int) -> list[Candidate]:
     """`count` starts of the default mix, or of one `strategy` from its start number `first`."""
     names = cycle([strategy] if strategy else MIX)
     drawn, counts = Counter[str](), defaultdict[tuple[str, Method], int](int)
     for name in islice(names, count):
         counts[name, STRATEGIES[name][(first + drawn[name]) % len(STRATEGIES[name])]] += 1
         drawn[name] += 1
-    model, starts = sample.model, []
+    model, sample, views, starts = search.model, search.sample, search.workspace.views, []
     # A partition is k × m numbers, so only a few are drawn at once.
     most = min(stack_size(model), max(1, PARTITION_CELLS // (model.k * len(views.weights))))
     for (name, method), total in counts.items():
         for size in np.diff([*range(0, total, most), total]).tolist():
-            stack = _from_partitions(method(views, (size, model.k), rng), views, sample)
+            members = method(views, (size, model.k), search.rng)
+            frame = broad_components(views, model, views.means(members) + views.centre.T)
+            stack = sample.m_step(sample.e_step(frame, partial(_in_block, members)))
             starts += [Candidate(name, stack.take(i)) for i in range(size)]
     return starts
 
 
-def _from_partitions(members: Array, views: Views, sample: PenalisedLikelihood) -> Parameters:
-    frame = broad_components(views, sample.model, views.means(members) + views.centre.T)
-    return sample.m_step(sample.e_step(frame, lambda block: members[..., block.index]))
+def _in_block(members: Array, block: Block) -> Array:
+    return members[..., block.index]
 
 
 def broad_components(views: Views, model: Model, means: Array) -> Parameters:
