@@ -87,5 +87,25 @@ SETS = {
     "biopsies": ("ordinal items", lambda: table("MASS", "biopsy", "class", without="ID")),
     "voters": ("ordinal items", lambda: table("carData", "BEPS", "vote", without="age")),
     "tissues": ("more columns than rows", lambda: (tissues()[0][:, :200], tissues()[1])),
-    "leaves": ("more columns than rows", lambda: table("modeldata", "leaf_id_flavia", "species")),
+    "leaves": ("few rows", lambda: table("modeldata", "leaf_id_flavia", "species")),
+}
+
+# The mix of starts was chosen with the sets above in view. These played no part in it.
+FRESH_SETS = {
+    "bodies": ("measurements", lambda: table("openintro", "bdims", "sex")),
+    "blue jays": (
+        "measurements",
+        lambda: table("Stat2Data", "BlueJays", "KnownSex", without="Sex"),
+    ),
+    "possums": ("measurements", lambda: table("DAAG", "possum", "Pop", without="case site")),
+    "cars": ("measurements", lambda: table("ISLR", "Auto", "origin")),
+    "colleges": ("counts", lambda: table("ISLR", "College", "Private")),
+    "Pima": ("counts", lambda: table("MASS", "Pima.te", "type")),
+    "cells": ("measurements", lambda: table("modeldata", "cells", "class")),
+    "plants": ("measurements", lambda: table("heplots", "Oslo", "litho")),
+    "cooking oils": ("many zeros", lambda: table("modeldata", "oils", "class")),
+    "pottery": ("few rows", lambda: table("carData", "Pottery", "Site")),
+    "MNIST 5-9": ("pixels", lambda: mnist(range(5, 10), step=3)),
+    "tissue scores": ("principal scores", lambda: scores(tissues(), 15)),
+    "cognition": ("test scores", lambda: table("heplots", "NeuroCog", "Dx")),
 }

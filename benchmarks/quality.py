@@ -10,7 +10,7 @@ from sklearn.model_selection import train_test_split
 
 import riemgmm
 from benchmarks import suite
-from benchmarks.labelled import SETS
+from benchmarks.labelled import FRESH_SETS, SETS
 
 TYPES = ("full", "tied", "diag")
 # A fit has found the truth if its adjusted Rand index is this high, and no cluster is lost.
@@ -52,7 +52,7 @@ def real_sets(names, seeds, held_out):
     print("| Set | Kind | n × d, k |", " | ".join(TYPES), "|")
     indices = []
     for name in names:
-        what, load = SETS[name]
+        what, load = (SETS | FRESH_SETS)[name]
         X, y = load()
         X = np.ascontiguousarray(X, dtype=float)
         indices.append([compare_labels(X, y, kind, seeds) for kind in TYPES])
@@ -118,7 +118,8 @@ def generated_families(names, seeds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", nargs="*", choices=SETS, default=SETS)
+    parser.add_argument("--sets", nargs="*", choices=SETS | FRESH_SETS, default=SETS)
+    parser.add_argument("--fresh", action="store_true", help="the sets that were kept for a check")
     parser.add_argument("--families", nargs="*", choices=FAMILIES, default=FAMILIES)
     parser.add_argument("--seeds", type=int, default=5, help="for each real set")
     parser.add_argument("--draws", type=int, default=20, help="from each family")
@@ -127,7 +128,9 @@ def main():
     warnings.simplefilter("ignore")
     print("Each cell is riemgmm / scikit-learn.")
     if arguments.sets:
-        real_sets(arguments.sets, arguments.seeds, arguments.held_out)
+        real_sets(
+            FRESH_SETS if arguments.fresh else arguments.sets, arguments.seeds, arguments.held_out
+        )
     if arguments.families:
         generated_families(arguments.families, arguments.draws)
 
