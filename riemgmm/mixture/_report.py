@@ -87,7 +87,8 @@ def warn_about(result: FitResult, unconverged: type[Warning] = ConvergenceWarnin
     """Warn the caller of a public function about degeneracy, and about an unasked-for stop."""
     if result.degeneracy:
         warnings.warn(result.degeneracy, DegeneracyWarning, stacklevel=3)
-    if not result.converged and result.reason is not StopReason.CALLBACK and result.n_iterations:
+    no_steps = result.reason is StopReason.MAX_ITERATIONS and not result.n_iterations
+    if not (result.converged or no_steps or result.reason is StopReason.CALLBACK):
         remedy = "max_iter" if result.reason is StopReason.MAX_ITERATIONS else "tol or reg_covar"
         message = f"The fit did not converge: {result.reason}. Raise {remedy}."
         warnings.warn(message, unconverged, stacklevel=3)

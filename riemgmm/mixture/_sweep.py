@@ -68,7 +68,7 @@ class ModelFit:
             self.outcome = find_optima(
                 search, settings, self.job.options.n_init, self._strategy, own
             )
-            if self.outcome.best.merit < screen.merit and not self.outcome.interrupted:
+            if screen.beats(self.outcome.best) and not self.outcome.interrupted:
                 self.outcome = finish(search, settings, [own], self.outcome)  # The sample misled.
         self.screened = False
         self._tabulate()
@@ -81,7 +81,7 @@ class ModelFit:
         self.mixture = self.job.as_mixture(self.parameters, model)
         log_likelihood, doubt = self.job.total(self.mixture, Scorer.logpdf_and_doubt).tolist()
         bic, aic = information_criteria(log_likelihood, model.n_parameters, survey.total_weight)
-        cells = survey.n_repeated * float(self.search.workspace.views.observed.mean()) * model.d
+        cells = self.job.data.n_counted * float(self.job.data.observed_shares.mean()) * model.d
         end = best.descent.end
         overlap = end.moments.counts @ self.search.exact.floor.overlap(end.densities.whiteners)
         penalty = end.log_likelihood - end.value + overlap

@@ -128,8 +128,9 @@ class _Loop(Generic[Point]):
             except StopIteration as end:
                 stalled = end.value is StopReason.STALLED
                 return here, progress.diagnose(here) if stalled else end.value
-            # A measured cost overrules an estimate.
-            cost, lowest = there.cost, ceiling if here.error and not there.error else self.costs[-1]
+            cost, lowest = there.cost, self.costs[-1]
+            if here.error and not there.error:  # A measured cost overrules the estimates.
+                lowest, ceiling = cost, max(cost, ceiling)
             if cost > lowest and (cost > lowest + evaluator.noise(here) or cost > ceiling):
                 return here, progress.diagnose(here)
             reason = self._record(there, cost if cost < lowest else lowest)

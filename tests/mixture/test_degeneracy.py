@@ -36,8 +36,10 @@ def test_tiny_units_keep_the_clusters():
 def test_a_change_of_units_only_changes_the_units(kind):
     scale = np.full(4, 1e-8) if kind == "spherical" else np.array([1e-8, 1e8, 1, 1e3])
     shift = scale * [1e4, 0, -1e6, 5]
-    plain = fit(iris(), 3, covariance_type=kind, rng=0).mixture
-    moved = fit(iris() * scale + shift, 3, covariance_type=kind, rng=0).mixture
+    options = {"covariance_type": kind, "init": "whitened", "rng": 0}  # Others see the units.
+    plain, moved = (fit(X, 3, **options).mixture for X in (iris(), iris() * scale + shift))
+    default = fit(iris() * scale + shift, 3, covariance_type=kind, rng=0)
+    assert default.log_likelihood > moved.logpdf(iris() * scale + shift).sum() - 0.5
     assert_allclose(moved.weights, plain.weights, atol=1e-6)
     assert_allclose((moved.means - shift) / scale, plain.means, atol=1e-6)
     assert_allclose(moved.covariances / np.outer(scale, scale), plain.covariances, atol=1e-6)
@@ -140,6 +142,10 @@ def test_few_rows_with_missing_cells_are_mended_promptly(rng):
     result = flagged(with_gaps(rng.normal(size=(30, 5)), 0.2), 3, "too few")
     assert result.n_iterations < 500
     assert np.linalg.eigvalsh(result.mixture.covariances).min() > 1e-6
+
+
+def test_many_equal_rows_converge():
+    assert flagged(np.ones(3000), 3, "constant").degenerate.all()
 
 
 def test_one_row_gets_the_variance_of_constant_columns():

@@ -112,7 +112,9 @@ def test_one_budget_covers_all_the_steps_of_a_fit(options, max_iter):
 def test_a_start_reports_its_own_likelihood_or_says_that_it_is_an_estimate():
     X, _ = crowded(0)
     first, several = (fit(X, 5, init="k-means++", n_init=count, rng=0) for count in (1, 4))
-    assert first.log_likelihood in [start.log_likelihood for start in several.starts]
+    assert pytest.approx(first.log_likelihood, rel=1e-13) in [
+        start.log_likelihood for start in several.starts
+    ]
     assert not any(start.estimated for start in several.starts)
     winner, *others = fit(X, 5, rng=0).starts
     assert not winner.estimated

@@ -8,7 +8,7 @@ from scipy.special import entr
 from scipy.stats import invwishart, multivariate_normal
 
 from riemgmm import Mixture, fit, select
-from riemgmm.mixture._data.resolution import measure, rows_behind
+from riemgmm.mixture._data.resolution import measure
 from riemgmm.mixture._model.pseudo_rows import PseudoRows
 from riemgmm.mixture._search import evidence
 from tests.mixture import obvious
@@ -35,8 +35,8 @@ R = np.random.default_rng(0)
     ids=["continuous", "pairs", "rounded", "float32", "rare", "stray", "imputed", "inexact"],
 )
 def test_the_step_of_a_column(values, step):
-    found = measure(values.astype(float)[:, None], np.ones(len(values)))
-    assert found.step.item() == pytest.approx(step, rel=0.03)
+    found = measure(values.astype(float)[:, None], np.full(len(values), 1 / len(values)))
+    assert found.steps(len(values)).item() == pytest.approx(step, rel=0.03)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -109,11 +109,39 @@ def test_solvers_agree_where_a_small_component_shares_its_rows(solver):
     assert found.history[-1].cost == pytest.approx(default.history[-1].cost, abs=1e-8)
 
 
-def test_a_histogram_counts_as_its_rows_even_when_normalised():
-    counts = np.random.default_rng(0).integers(300, 90_000, 40)
+def test_a_histogram_fits_as_its_rows_even_when_normalised():
+    X = Mixture([0.95, 0.05], [0, 8], [2, 1]).sample(5000, rng=0).round()
+    values, counts = np.unique(X, return_counts=True)
+    expected = fit(X, 2, rng=0)
+    assert not expected.degenerate.any()
     for weights in (counts, counts / counts.sum()):
-        assert rows_behind(weights, weights.sum(), 0) == pytest.approx(counts.sum())
-    assert rows_behind(counts**0.5, 1, effective_rows=7) == 7
+        assert_same_mixture(
+            fit(values, 2, sample_weight=weights, rng=0).mixture, expected.mixture, 1e-5
+        )
+
+
+@pytest.mark.parametrize("how", ["tiled", "rounded weights", "one light row"])
+def test_duplication_does_not_pass_for_more_rows(how):
+    rng = np.random.default_rng(0)
+    X, fresh = np.split(10 * rng.normal(size=(560, 40)), [60])
+    weights = {
+        "rounded weights": rng.uniform(0.5, 2, 60).round(2),
+        "one light row": np.r_[0.01, np.ones(59)],
+    }
+    rows = np.tile(X, (5, 1)) if how == "tiled" else X
+    assert fit(rows, 3, sample_weight=weights.get(how), rng=0).mixture.logpdf(fresh).mean() > -200
+
+
+def test_select_finds_no_spikes_in_a_bootstrap_sample():
+    for rng in map(np.random.default_rng, range(4)):
+        X = rng.normal(size=(300, 2)) + 8 * (np.arange(300) % 3)[:, None]
+        best = select(rng.choice(X, 300), rng=0).best
+        assert best.mixture.covariances.diagonal(0, 1, 2).min() > 0.01
+
+
+def test_rows_that_lack_a_few_of_many_cells_are_still_rows():
+    X = np.random.default_rng(0).multivariate_normal(np.zeros(30), 0.95 + 0.05 * np.eye(30), 450)
+    assert not fit(obvious.with_gaps(X, 0.1), 1).degenerate.any()
 
 
 def test_the_marginal_likelihood_is_that_of_bayes_rule(monkeypatch):

@@ -39,11 +39,26 @@ def test_a_flag_that_follows_the_clusters(n, r):
     assert chosen_k(X) == 2
 
 
+COINS = {
+    "0/1": lambda heads, r: heads,
+    "one-hot": lambda heads, r: np.eye(2)[heads],
+    "imputed": lambda heads, r: np.where(r.random(len(heads)) < 0.05, heads.mean(), heads),
+}
+
+
 @pytest.mark.parametrize("kind", ["full", "tied", "diag"])
-def test_a_coin_flip_does_not_split_the_clusters(kind, r):
-    z = r.integers(2, size=2000)
-    X = np.c_[r.normal(size=(2000, 2)) + np.outer(z, [4, 0]), r.integers(2, size=2000)]
+@pytest.mark.parametrize("coin", COINS)
+def test_a_coin_flip_does_not_split_the_clusters(kind, coin, r):
+    z, heads = r.integers(2, size=(2, 2000))
+    X = np.c_[r.normal(size=(2000, 2)) + np.outer(z, [4, 0]), COINS[coin](heads, r)]
     assert min(index(X, z, seed, covariance_type=kind) for seed in range(4)) > 0.88
+
+
+@pytest.mark.parametrize("kind", ["full", "diag"])
+def test_an_amount_that_is_often_zero_does_not_split_distant_clusters(kind, r):
+    z, paid = r.integers(2, size=(2, 600))
+    X = np.c_[r.normal(size=(600, 2)) + np.outer(z, [6, 0]), paid * r.exponential(size=600)]
+    assert min(index(X, z, seed, covariance_type=kind) for seed in range(4)) > 0.95
 
 
 def test_clusters_that_are_zero_in_a_column_of_their_own(r):

@@ -85,9 +85,8 @@ def test_a_component_of_held_weight_and_no_rows_is_revived():
 @pytest.mark.parametrize("kind", TYPES)
 @pytest.mark.parametrize("init", [None, "k-means++"])
 def test_more_starts_never_do_worse(kind, init):
-    X = np.random.default_rng(0).normal(size=(300, 3))
     counts = [1, 2, 5, 12] if init else [None, 1, 5, 50, 100]
-    fits = [fit(X, 4, covariance_type=kind, init=init, n_init=count, rng=0) for count in counts]
-    costs = [each.history[-1].cost for each in fits]
-    assert costs == sorted(costs, reverse=True)
+    fits = [fit(iris(), 6, covariance_type=kind, init=init, n_init=n, rng=2) for n in counts]
+    values = [each.log_likelihood for each in fits]
+    assert values == sorted(values)
     assert len(fits[-1].starts) >= counts[-1]

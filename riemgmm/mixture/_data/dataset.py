@@ -9,7 +9,7 @@ import numpy as np
 from riemgmm._arrays import Array
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.distinct import distinct_rows
-from riemgmm.mixture._data.resolution import SMALLEST_GAP, Resolution, measure
+from riemgmm.mixture._data.resolution import SMALLEST_GAP, Resolution, count_rows, measure
 from riemgmm.mixture._data.rows import LocalRows, Rows
 from riemgmm.mixture._data.survey import survey
 from riemgmm.mixture._data.threads import Workers
@@ -73,9 +73,32 @@ class Dataset:
     @cached_property
     def resolution(self) -> Resolution:
         """That of the sample."""
+        weights = self.survey.sample_weights
+        return measure(self.survey.sample[:, self.columns], weights / weights.sum())
+
+    @cached_property
+    def n_counted(self) -> float:
+        """The number of rows for the purpose of estimating a covariance."""
         found = self.survey
-        counts = found.sample_weights / found.sample_weights.sum() * found.n_sampled
-        return measure(found.sample[:, self.columns], counts)
+        if not found.sample_is_whole:
+            typical = float(np.median(found.given_weights))
+            return max(found.total_weight / typical, len(found.sample))
+        weights = self._distinct_sample[1]
+        if len(weights) == found.n_rows == found.total_weight and weights.max() == 1:
+            return found.n_rows
+        # Rows that are stored more than ten times over are point masses after all.
+        return max(count_rows(weights, self.resolution.collisions), found.n_rows / 10)
+
+    @property
+    def n_sampled(self) -> float:
+        """The same, for the sample."""
+        return self.n_counted if self.survey.sample_is_whole else len(self.survey.sample)
+
+    @cached_property
+    def observed_shares(self) -> Array:
+        """The share of its cells that each row of the sample has."""
+        shares: Array = 1 - np.isnan(self.survey.sample[:, self.columns]).mean(1)
+        return shares
 
     @cached_property
     def _distinct_sample(self) -> tuple[Array, Array]:

@@ -1,6 +1,5 @@
 """One look at all rows before a fit: their range, their weight, and a bounded sample."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +9,6 @@ import numpy as np
 from riemgmm._arrays import Array
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.blocks import Part
-from riemgmm.mixture._data.resolution import rows_behind
 from riemgmm.mixture._data.rows import Rows
 
 GOLDEN_FRACTION = (5**0.5 - 1) / 2
@@ -22,20 +20,17 @@ class Survey:
 
     The sample holds each column's extreme rows at their own weight, so that the starts see stray
     values, and its weights estimate the weight that each of its rows stands for.
-
-    `n_rows` counts rows as they are stored. `n_repeated` and `n_sampled` count the observations
-    behind all the rows and behind the sample, with repeats, whatever the scale of the weights.
+    `given_weights` are the caller's own for those rows.
     """
 
     n_rows: int
-    n_repeated: float
-    n_sampled: float
     total_weight: float
     has_missing: bool
     lowest: Array
     highest: Array
     sample: Array
     sample_weights: Array
+    given_weights: Array
 
     @property
     def sample_is_whole(self) -> bool:
@@ -47,7 +42,6 @@ class _Summary(NamedTuple):
     start: int
     n_rows: int
     weight: float
-    weight_norm: float
     has_missing: bool
     extremes: Array  # (2, d): the least value, and minus the greatest
     extreme_positions: Array
@@ -56,16 +50,14 @@ class _Summary(NamedTuple):
 def _summarize(part: Part) -> _Summary:
     columns = np.ascontiguousarray(part.rows.T, dtype=float)
     n_rows, weight, positions = len(part.rows), float(len(part.rows)), None
-    norm = math.sqrt(n_rows)
     if part.weights is not None:
         table.check_weights(part.weights)
         positions = np.flatnonzero(part.weights)
         n_rows, weight = len(positions), float(part.weights.sum(dtype=float))
-        norm = weight and weight * float(np.linalg.norm(part.weights.astype(float) / weight))
         columns = columns.take(positions, 1)
     if not n_rows:
         nothing = np.full((2, len(columns)), np.inf)
-        return _Summary(part.start, 0, 0.0, 0.0, False, nothing, np.zeros(nothing.shape, int))
+        return _Summary(part.start, 0, 0.0, False, nothing, np.zeros(nothing.shape, int))
     each = np.arange(len(columns))
     where = np.array([columns.argmin(1), columns.argmax(1)])
     has_missing = bool(np.isnan(columns[each, where[0]]).any())  # argmin finds any NaN.
@@ -75,7 +67,7 @@ def _summarize(part: Part) -> _Summary:
     if has_missing and np.isinf(columns).any():
         extremes[:, np.isinf(columns).any(1)] = -np.inf
     where = where if positions is None else positions[where]
-    return _Summary(part.start, n_rows, weight, norm, has_missing, extremes, part.start + where)
+    return _Summary(part.start, n_rows, weight, has_missing, extremes, part.start + where)
 
 
 def _pick(
@@ -124,7 +116,4 @@ def survey(rows: Rows, sample_size: int, names: table.Names) -> Survey:
     picked = rows.map(partial(_pick, marks, positions, total / sample_size))
     sample, weights, given = map(np.concatenate, zip(*picked, strict=True))
     has_missing = any(part.has_missing for part in parts)
-    effective = (total / math.hypot(*(part.weight_norm for part in parts))) ** 2
-    repeated = rows_behind(given, total, effective)
-    sampled = repeated if marks is None else min(repeated, sample_size)
-    return Survey(n_rows, repeated, sampled, total, has_missing, lowest, highest, sample, weights)
+    return Survey(n_rows, total, has_missing, lowest, highest, sample, weights, given)

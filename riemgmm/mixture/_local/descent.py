@@ -168,12 +168,13 @@ class _Stages(Solver):
         `inherited` is the float32 stage's estimate of the gain that remains. It stands once a
         float64 gradient bears it out.
         """
-        costs = [here.cost]
-        for here in self._solve(evaluator, here):  # noqa: B020
+        costs, noise = [] if here.error else [here.cost], evaluator.noise(here)
+        for there in self._solve(evaluator, here):
+            if costs and there.cost > min(costs) + noise:  # Its line search has met rounding.
+                break
+            here = there
             costs.append(here.cost)
-            evaluator.run.noise_share = evaluator.noise_share  # The line search may have raised it.
-            # The first cost may be an estimate, whose fall would flatter the rate of convergence.
-            own = remaining_gain(costs[len(costs) > 2 :], here.gain, evaluator.noise(here))
+            own = remaining_gain(costs, here.gain, noise)
             jump = self._judge(evaluator, here, min(own, max(inherited, PLATEAU * here.gain)))
             yield here
             if jump is not None:
@@ -195,15 +196,13 @@ class _Stages(Solver):
 
     def _solve(self, evaluator: _StageEvaluator, here: Any) -> Iterator[Any]:
         """EM while it gains much, then the solver; EM again wherever that stalls."""
-        solver = self.settings.solver
+        solver, slack = self.settings.solver, evaluator.noise(here) / 8
         if here.error and evaluator.objective is self.exact:
             there = evaluator.at(here.em_point())
             yield (here := there if there.cost <= here.cost else evaluator.at(here.point))
         while True:
             reached = here.cost
-            while (there := evaluator.at(here.em_point())).cost <= here.cost + evaluator.noise(
-                here
-            ):
+            while (there := evaluator.at(here.em_point())).cost <= here.cost + slack:
                 gain, here = here.cost - there.cost, there
                 yield here
                 if gain <= (0 if solver is None else EM_GAIN):

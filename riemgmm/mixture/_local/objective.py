@@ -20,6 +20,8 @@ from riemgmm.optimize._trust_regions import finite_difference_hessian
 LONGEST_STEP = 0.5
 # The error of a float32 cost, as a share of the bound on the error in one row.
 BLUR = 0.03
+# Equal rows round alike, so the rounding of a log density need not average out.
+SINGLE_ROUNDING = 2.0**-25
 
 
 class MixtureObjective(Objective[Points]):
@@ -71,7 +73,11 @@ class MixtureEvaluation(Evaluation[Points]):
 
     def __init__(self, objective: MixtureObjective, point: Points, found: EStep) -> None:
         self.objective, self.point, self.found = objective, point, found
-        self._blur = BLUR * found.moments.error if found.moments.single else 0.0
+        self._blur = 0.0
+        if found.moments.single:
+            self._blur = BLUR * found.moments.error + SINGLE_ROUNDING * (
+                2 + abs(float(found.value))
+            )
         self.cost, self.error = 2 * self._blur - float(found.value), 4 * self._blur
 
     def arrive(self, origin: Self, step: Array) -> None:

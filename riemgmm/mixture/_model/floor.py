@@ -60,7 +60,7 @@ class Floor:
             return np.broadcast_to(kind.share(values.reshape(shape)), shape)[0, ..., 0]
 
         if reg_covar is None:
-            scale, step = data.resolution
+            scale, step = data.resolution.scale, data.resolution.steps(data.n_sampled)
             bound = np.maximum(step**2 / (2 * math.pi), GUARD * scale**2)
             # A geometric mean keeps the volume of a grid's cell.
             logs = shared(np.log(np.where(constant, CONSTANT_VARIANCE, bound)))

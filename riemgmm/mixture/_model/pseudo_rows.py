@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from riemgmm._arrays import Array, diagonals
+from riemgmm.mixture._data.dataset import Dataset
 from riemgmm.mixture._model.model import Model
 
-# A covariance can be singular on e complete rows, whatever others it has. So a component has no
-# more rows than its complete and its incomplete ones are worth at these rates.
-WORTH = np.array([1.25, 0.04])
+COMPLETE_WORTH = 1.25
 # Fewer pseudo-rows than this are not worth a warning.
 NOTICEABLE = 0.01
 
@@ -37,10 +36,21 @@ class PseudoRows:
 
     A covariance that rests on N of the `n` rows gains ν rows of covariance T, so none from N = m
     on. `pooled` gives the diagonal of T, shape (g, e), and is called only if they are needed.
+
+    A covariance can be singular on e complete rows, whatever others it has. So N is at most about
+    `COMPLETE_WORTH` for each complete row, plus `incomplete_worth` for each other.
     """
 
     n: float
     pooled: Callable[[], Array]
+    incomplete_worth: float = 0.0
+
+    @classmethod
+    def of(cls, data: Dataset, pooled: Callable[[], Array]) -> "PseudoRows":
+        """For `data`. An incomplete row is worth the usual share of its cells, to the fourth."""
+        shares = data.observed_shares if data.survey.has_missing else np.ones(1)
+        gappy = shares[shares < 1]
+        return cls(data.n_counted, pooled, float(gappy.mean()) ** 4 if len(gappy) else 1.0)
 
     def at(
         self, model: Model, whiteners: Array, counts: Array, incomplete: Array | None
@@ -52,10 +62,13 @@ class PseudoRows:
         shares = _pooled_shares(model, counts)
         worth = np.ones((2,) + (1,) * counts.ndim)
         if incomplete is not None:
-            gappy = _pooled_shares(model, incomplete)
-            most = WORTH[0] * (shares - gappy) + WORTH[1] * gappy
-            worth = np.where(most < shares, WORTH.reshape(worth.shape), 1)
-            shares = np.minimum(shares, most)
+            rates = np.array([COMPLETE_WORTH, self.incomplete_worth]).reshape(worth.shape)
+            gappy = _pooled_shares(model, incomplete) / np.maximum(shares, 1e-300)
+            ratio = rates[0] + (rates[1] - rates[0]) * gappy
+            # min(ratio, 1), with its corner rounded so that a solver cannot stall on it.
+            slope = np.clip(10 * (1 - ratio), 0, 1)
+            counted = 1 - slope * (1 - ratio) + slope**2 / 20
+            shares, worth = shares * counted, counted + (rates - ratio) * slope
         # Each further mean that shares a covariance uses up one row.
         rows = np.maximum(self.n * sharers * shares - sharers + 1, 0)
         if not rows.min() < enough * (1 - 1e-6):

@@ -13,13 +13,15 @@ from riemgmm.mixture._data.dataset import Dataset
 LARGEST_WHITENED = 512
 # Standardised values are clipped at this many deviations.
 REACH = 3
+NEARLY_BEST = 0.9
 
 
 class Views:
     """The sample as points (d, m) in three frames. A missing cell is at its column's median.
 
     Rescaling inflates the rare values of sparse or heavy-tailed columns, and k-means would then
-    spend its centres on them. So the two frames that ignore the units pull such rows in.
+    spend its centres on them. So the two frames that ignore the units pull such rows in. It
+    also makes any flag look like two clusters, so they fade a column as its values tie more often.
     """
 
     def __init__(self, data: Dataset) -> None:
@@ -32,17 +34,19 @@ class Views:
         # Clipping keeps a stray value from flattening its column.
         self._clipped = self.unscaled.clip(low - self.centre, high - self.centre)
         self._clipped -= (self._clipped @ self.weights)[:, None]
-        least = np.maximum(*data.resolution)
+        least = np.maximum(data.resolution.scale, data.resolution.steps(data.n_sampled))
         self.scale = np.maximum(np.sqrt(self._clipped**2 @ self.weights), least / 2)[:, None]
-        self.standardized: Array = (self.unscaled / self.scale).clip(-REACH, REACH)
+        fading = np.maximum(1 - data.resolution.collisions, 1e-3) ** 4
+        self._fading = (fading / fading.max())[:, None]
+        self.standardized: Array = self._fading * (self.unscaled / self.scale).clip(-REACH, REACH)
 
     @cached_property
     def whitened(self) -> Array:
         """Directions of the whitened rows, in which parallel elongated clusters lie apart."""
         if len(self.scale) > LARGEST_WHITENED:
             return self.standardized
-        clipped = self._clipped / self.scale
-        covariance = (clipped * self.weights) @ clipped.T + 1e-4 * identity(len(clipped))
+        clipped, noise = self._clipped / self.scale, self._fading**-2 - 1 + 1e-4
+        covariance = (clipped * self.weights) @ clipped.T + noise * identity(len(clipped))
         points: Array = invert_lower(cholesky(covariance)) @ clipped
         points /= np.sqrt(np.einsum("dm,dm->m", points, points) + 0.5)
         return points
@@ -88,6 +92,13 @@ def _lloyd(points: Array, weights: Array, seeds: Array, iterations: int) -> Arra
             sums = members @ weighted
             np.divide(sums, sums[..., -1:], out=centres, where=sums[..., -1:] > 0)
     members /= members.sum(1, keepdims=True)  # Rounded values can be equally near two centres.
+    if iterations:
+        # A partition that cuts through noise would let EM drift to any tied values, so the best
+        # takes its place. That is judged by the sum of squares between the cells.
+        sums = members @ weighted
+        offsets = sums[..., :-1] - sums[..., -1:] * (points @ weights)
+        between = (np.vecdot(offsets, offsets) / np.maximum(sums[..., -1], 1e-300)).sum(1)
+        members[between < NEARLY_BEST * between.max()] = members[between.argmax()]
     return members
 
 

@@ -38,7 +38,7 @@ def _tail_of(scorer: Scorer, block: Block) -> Sums:
 
 def _best_addition(search: Search, parameters: Parameters) -> Parameters:
     """A copy of the heaviest component, on whichever of the worst rows gains most. One pass."""
-    scorer, rows = Scorer(parameters, None), search.workspace.data.rows
+    scorer, rows = Scorer(parameters, None), search.data.rows
     table = rows.sum(partial(_tail_of, scorer), scorer.block_sizes(rows.n))[0].table
     search.workspace.count_passes(1)
     table = table[table[:, 0].argsort()]
@@ -59,7 +59,7 @@ def add_rare_clusters(search: Search, leader: Candidate, steps: int) -> Candidat
 
     A rare cluster gains far less than the sample's noise, so all rows must judge it.
     """
-    model, n = search.model, search.survey.n_repeated
+    model, n = search.model, search.data.n_counted
     for _ in range(model.k):
         pairs = spare_pairs(search, leader.parameters)[:MERGES]
         merged = [model.constrain(merge(model, leader.parameters, *pair)).copy() for pair in pairs]

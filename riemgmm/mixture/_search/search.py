@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 from riemgmm.mixture._local.descent import Descent, Settings, descend
@@ -25,6 +25,11 @@ class Optimum(NamedTuple):
     descent: Descent
     merit: float
 
+    def beats(self, other: "Optimum") -> bool:
+        """Whether it is better by both measures."""
+        likelier = self.descent.end.log_likelihood > other.descent.end.log_likelihood
+        return bool(likelier) and self.merit > other.merit
+
 
 class Outcome(NamedTuple):
     """The optima that a search reached, in the order found, and the starts that it dropped."""
@@ -34,8 +39,8 @@ class Outcome(NamedTuple):
 
     @property
     def best(self) -> Optimum:
-        """The first of the greatest merit."""
-        return max(self.optima, key=lambda optimum: optimum.merit)
+        """A later optimum wins only if it has more merit and is likelier too."""
+        return reduce(lambda best, later: later if later.beats(best) else best, self.optima)
 
     @property
     def steps(self) -> int:
@@ -60,7 +65,7 @@ def find_optima(
     for first in range(0, n_init or 1, size):
         ranked = _race(search, [*extra, *draw_starts(search, size, strategy, first)])
         outcome, extra = finish(search, settings, ranked, outcome), ()
-        if outcome.interrupted or outcome.steps >= settings.max_iter:
+        if outcome.interrupted:
             break
     return outcome
 
@@ -77,7 +82,7 @@ def finish(
         descent = descend(search.exact, start, left, partial(leave_saddle, search))
         found = Optimum(candidate.strategy, descent, float(merit(search.exact, descent.end)))
         outcome = outcome._replace(optima=(*outcome.optima, found))
-        if outcome.interrupted or outcome.steps >= settings.max_iter:
+        if outcome.interrupted:
             break
     return outcome._replace(dropped=(*outcome.dropped, *waiting))
 

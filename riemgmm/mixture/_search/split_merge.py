@@ -108,7 +108,7 @@ def spare_pairs(search: Search, parameters: Parameters) -> list[tuple[int, int]]
     size, costs = search.model.n_parameters / search.model.k, []
     for divergence, separation, i, j in _similar_pairs(parameters):
         rarity = 1 / parameters.weights[i] + 1 / parameters.weights[j]
-        if separation < SEPARATE**2 + 2 * size * rarity / search.survey.n_sampled:
+        if separation < SEPARATE**2 + 2 * size * rarity / search.data.n_sampled:
             costs.append((divergence / rarity, i, j))
     return [(i, j) for _, i, j in sorted(costs)]
 
@@ -155,7 +155,7 @@ def leave_saddle(search: Search, found: EStep) -> Parameters | None:
     if model.k == 1:
         return None
     divergence, _, kept, freed = _similar_pairs(found.parameters)[0]
-    if counts.min() * search.survey.n_repeated < FEWEST_ROWS:
+    if counts.min() * search.data.n_counted < FEWEST_ROWS:
         kept, freed = int(counts.argmax()), int(counts.argmin())
     elif divergence > TWINS:
         return None

@@ -14,12 +14,16 @@ from riemgmm.mixture._search.halving import Candidate, stack_size
 from riemgmm.mixture._search.partitions import STRATEGIES, Method, Views
 from riemgmm.mixture._search.workspace import Search
 
-MIX = ("kmeans", "kmeans", "whitened")
+MIX = ("kmeans", "kmeans", "whitened", "whitened")
+# Among more whitened directions than this, k-means seldom finds those that part the clusters.
+MOST_WHITENED = 16
 PARTITION_CELLS = 2**18
 
 
 def draw_starts(search: Search, count: int, strategy: str | None, first: int) -> list[Candidate]:
     """`count` starts of the default mix, or of one `strategy` from its start number `first`."""
+    if strategy is None and search.model.d > MOST_WHITENED:
+        strategy = "kmeans"
     names = cycle([strategy] if strategy else MIX)
     drawn, counts = Counter[str](), defaultdict[tuple[str, Method], int](int)
     for name in islice(names, count):

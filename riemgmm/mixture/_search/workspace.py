@@ -45,16 +45,17 @@ class Search:
 
     def __init__(self, workspace: Workspace, model: Model, floor: Floor) -> None:
         self.workspace, self.model, self.rng = workspace, model, workspace.rng
-        self.survey = workspace.data.survey
-        self._pooled = cache(partial(_pooled, workspace, model, floor))
-        pseudo_rows = PseudoRows(self.survey.n_repeated, self._pooled)
+        self.data, self.survey = workspace.data, workspace.data.survey
+        self._pseudo_rows = pseudo_rows = PseudoRows.of(
+            self.data, cache(partial(_pooled, workspace, model, floor))
+        )
         self.exact = PenalisedLikelihood(workspace.all_rows, model, floor, pseudo_rows)
         self.fast = replace(self.exact, single=True)
 
     @cached_property
     def sample(self) -> PenalisedLikelihood:
         """Built on demand: a good start from the caller needs none."""
-        pseudo_rows = PseudoRows(self.survey.n_sampled, self._pooled)
+        pseudo_rows = replace(self._pseudo_rows, n=self.data.n_sampled)
         return replace(self.fast, likelihood=self.workspace.sample, pseudo_rows=pseudo_rows)
 
     def effort(self, budget: float, least: int, most: int) -> int:
