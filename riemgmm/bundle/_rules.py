@@ -90,8 +90,10 @@ class QuasiMonteCarlo(MonteCarlo):
         from scipy.special import ndtri
         from scipy.stats.qmc import Sobol
 
-        # SciPy 1.13 knows the generator only as `seed`.
-        cube = Sobol(d, seed=rng).random_base2((count - 1).bit_length())[:count]
+        # Given a generator, SciPy spawns from its seed, which changes the caller's `SeedSequence`.
+        cube = Sobol(d, seed=int(rng.integers(2**32))).random_base2((count - 1).bit_length())[
+            :count
+        ]
         # Centring in the cells of Sobol's 30-bit grid keeps the quantiles finite.
         normal: Array = ndtri(cube + 2.0**-31)
         return normal

@@ -2,17 +2,24 @@
 
 import sys
 import time
+from contextlib import suppress
 from typing import Any
 
 DELAY = 1.0
+
+
+def _is_watched() -> bool:
+    """Whether this is a notebook, or stderr a terminal. A logger or a closed file is neither."""
+    with suppress(AttributeError, ValueError):
+        return "ipykernel" in sys.modules or sys.stderr.isatty()
+    return False
 
 
 class Progress:
     """Counts passes. Unless `shown` says otherwise, a terminal or notebook sees it after 1 s."""
 
     def __init__(self, shown: bool | None) -> None:
-        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        self._enabled = watched if shown is None else shown
+        self._enabled = _is_watched() if shown is None else shown
         self._due = time.monotonic() + (0 if shown else DELAY)
         self.passes = 0.0
         self._bar: Any = None

@@ -2,9 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from enum import StrEnum
-from typing import Generic, TypeAlias
+from typing import Any, Generic, TypeAlias
 
 import numpy as np
 
@@ -122,11 +122,25 @@ class Evaluator(Generic[Point]):
         return self.manifold.typical_length(here.point) / math.sqrt(-slope)
 
 
+def _math_messages() -> Iterator[str]:
+    """How this Python words a domain error, up to the value that it quotes."""
+    calls: list[tuple[Any, ...]] = [(math.log, -1.0), (math.sqrt, -1.0), (math.pow, -1.0, 0.5)]
+    calls += [(math.acos, 2.0), (math.acosh, 0.0), (math.atanh, 2.0), (math.log1p, -2.0)]
+    for function, *values in [*calls, (math.gamma, 0.0), (math.sin, math.inf)]:
+        try:
+            function(*values)
+        except ValueError as error:
+            yield str(error).partition(", got")[0]
+
+
+_DOMAIN_ERRORS = {*_math_messages(), "infs or NaNs"}
+
+
 def raise_unless_undefined(error: Exception) -> None:
     """Re-raise `error`, unless it says that a point is outside a function's domain."""
     outside = isinstance(error, np.linalg.LinAlgError | ArithmeticError)
     # The math module has no exception of its own for log(−1), nor SciPy for an overflowed input.
-    if not (outside or any(sign in str(error) for sign in ("math domain", "infs or NaNs"))):
+    if not (outside or any(sign in str(error) for sign in _DOMAIN_ERRORS)):
         raise error
 
 

@@ -105,3 +105,14 @@ def test_bad_input_is_refused():
         fit_gaussian(np.sum, np.zeros(10**5))
     with pytest.raises(KeyError):
         fit_gaussian(lambda x: {}["missing"], [0])
+
+
+SEQUENCE = np.random.SeedSequence(0)
+
+
+@pytest.mark.parametrize("seed", [lambda: np.random.RandomState(0), lambda: SEQUENCE])
+def test_any_kind_of_seed_repeats(seed):
+    if isinstance(seed(), np.random.RandomState) and np.lib.NumpyVersion(np.__version__) < "2.2.0":
+        pytest.skip("default_rng takes a RandomState from NumPy 2.2")
+    a, b = (fit_gaussian(lambda x: -(x**4).sum(), [0, 1], rng=seed()) for _ in range(2))
+    assert (a.covariance == b.covariance).all()

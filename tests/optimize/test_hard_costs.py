@@ -10,6 +10,7 @@ from scipy.optimize import rosen, rosen_der
 
 from riemgmm.manifolds import SPD, Euclidean, Sphere
 from riemgmm.optimize import Problem, StopReason, minimize
+from riemgmm.optimize._solver import raise_unless_undefined
 
 
 def solve(solver, cost, gradient, start, **options):
@@ -153,3 +154,22 @@ def test_a_single_precision_cost_is_followed_to_its_gradients_rounding(solver):
     run = minimize(problem, Sphere(20).random_point(0), solver=solver, gradient_tolerance=1e-12)
     assert run.reason is StopReason.ROUNDING
     assert run.gradient_norm < 1e-5
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        (math.log, 0),
+        (math.sqrt, -2),
+        (math.asin, 3),
+        (math.atanh, 1),
+        (math.log1p, -5),
+        (math.lgamma, -1),
+    ],
+)
+def test_a_domain_error_is_known_in_the_words_of_this_python(call):
+    with pytest.raises(ValueError, match=r"domain|expected") as caught:
+        call[0](call[1])
+    raise_unless_undefined(caught.value)
+    with pytest.raises(ValueError, match="a bug"):
+        raise_unless_undefined(ValueError("expected a bug"))

@@ -1,14 +1,12 @@
 """Run blocks on Python threads while BLAS keeps to one."""
 
-import os
-import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache
-from typing import Any, TypeVar
+from contextlib import closing, contextmanager, suppress
+from typing import TypeVar
 
-from threadpoolctl import ThreadpoolController
+from riemgmm.mixture._data.blas import OneBlasThread
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -17,50 +15,17 @@ R = TypeVar("R")
 WAVE_PER_THREAD = 16
 
 
-@cache
-def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  (Only libraries that are loaded can be found.)
-
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-class _SingleThreadedBlas:
-    """The limit is process-wide, so concurrent fits share it and the last one restores it."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-        self.threads_before = 1
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._counts = [library.num_threads for library in _blas()]
-                self.threads_before = min(self._counts, default=os.cpu_count() or 1)
-                for library in _blas():
-                    library.set_num_threads(1)
-            self._users += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                for library, count in zip(_blas(), self._counts, strict=True):
-                    library.set_num_threads(count)
-
-
-_single_threaded_blas = _SingleThreadedBlas()
-
-
 class Workers:
     """The calling thread and `count` − 1 others."""
 
-    def __init__(self, count: int = 1) -> None:
-        self.count = count
+    def __init__(self, count: int = 1, blas: OneBlasThread | None = None) -> None:
+        self.count, self._blas = count, blas
         self._pool: ThreadPoolExecutor | None = None
 
     def map(self, task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         """task(item) for each item, in order whatever the thread count."""
+        if self._blas is not None:
+            self._blas.renew()
         if self.count == 1 or len(items) == 1:
             yield from map(task, items)
             return
@@ -73,17 +38,26 @@ class Workers:
         self, pool: ThreadPoolExecutor, task: Callable[[T], R], items: Sequence[T]
     ) -> list[R]:
         results: dict[int, R] = {}
-        waiting = iter(range(len(items)))
+        waiting = deque([*range(len(items)), *[None] * self.count])
 
         def work() -> None:
             try:
-                for i in waiting:
+                while (i := waiting.popleft()) is not None:
                     results[i] = task(items[i])
-            finally:
+            except BaseException:
                 # After an error or Ctrl-C, leave the others nothing to start.
-                list(waiting)
+                waiting.extendleft([None] * self.count)
+                raise
 
-        others = [pool.submit(work) for _ in range(min(self.count, len(items)) - 1)]
+        def help_out() -> None:
+            with OneBlasThread():
+                work()
+
+        others = []
+        # Once the main thread has ended Python starts no others, and this one does all the work.
+        with suppress(RuntimeError):
+            for _ in range(min(self.count, len(items)) - 1):
+                others.append(pool.submit(help_out))
         work()
         for other in others:
             if not other.cancel():
@@ -99,9 +73,5 @@ class Workers:
 @contextmanager
 def workers(n_threads: int | None) -> Iterator[Workers]:
     """Threads for one call. By default as many as BLAS had, which honours OMP_NUM_THREADS."""
-    with _single_threaded_blas:
-        team = Workers(n_threads or _single_threaded_blas.threads_before)
-        try:
-            yield team
-        finally:
-            team.close()
+    with OneBlasThread() as blas, closing(Workers(n_threads or blas.threads_before, blas)) as team:
+        yield team

@@ -1,5 +1,6 @@
 """The largest models that a fit accepts."""
 
+import math
 import os
 
 from riemgmm.mixture._covariance import CovarianceType
@@ -21,7 +22,14 @@ def check_size(kind: CovarianceType, k: int, d: int) -> None:
             f"{request}, and is past the limits of {MAX_COMPONENTS:,} components and "
             f"{MAX_COLUMNS:,} columns. Use fewer, and check that X has one row per observation."
         )
-    if hasattr(os, "sysconf"):
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        if needed > memory:
-            raise ValueError(f"{request}, but this machine has {memory / 1e9:,.1f} GB. {remedy}")
+    if needed > (memory := _physical_memory()):
+        raise ValueError(f"{request}, but this machine has {memory / 1e9:,.1f} GB. {remedy}")
+
+
+def _physical_memory() -> float:
+    """In bytes; infinite where the system does not say."""
+    try:
+        pages = os.sysconf("SC_PHYS_PAGES")
+        return os.sysconf("SC_PAGE_SIZE") * pages if pages > 0 else math.inf
+    except (AttributeError, OSError, ValueError):
+        return math.inf
