@@ -1,11 +1,15 @@
 import inspect
+import os
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from skimage.feature import fisher_vector
 from sklearn import mixture as theirs
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -73,11 +77,11 @@ def test_a_warm_start_goes_on_from_the_last_fit(kind):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("kind", TYPES)
 def test_a_loop_of_single_warm_steps_rises_and_converges(kind):
-    X = random_mixture(2, 2, kind).sample(200, rng=0)
+    X = random_mixture(2, 2, kind, spread=0.8).sample(200, rng=0)  # EM alone would crawl.
     options = {"reg_covar": 0, "tol": 1e-7, "max_iter": 1, "warm_start": True, "random_state": 0}
     model = GaussianMixture(2, covariance_type=kind, **options)
     scores = [model.fit(X).score(X)]
-    while not model.converged_ and len(scores) < 600:
+    while not model.converged_ and len(scores) < 50:
         scores.append(model.fit(X).score(X))
     assert model.converged_
     assert scores == sorted(scores)
@@ -160,3 +164,88 @@ def test_imports_stay_light_and_a_missing_extra_is_named():
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == "[]\n"
     assert "riemgmm[sklearn]" in done.stderr
+
+
+def test_other_libraries_accept_it():
+    model = GaussianMixture(3, covariance_type="diag", random_state=0).fit(iris())
+    peer = theirs.GaussianMixture(3, covariance_type="diag")
+    vars(peer).update({name: value for name, value in vars(model).items() if name.endswith("_")})
+    assert_allclose(fisher_vector(iris(), model), fisher_vector(iris(), peer), atol=1e-10)
+
+
+def test_without_a_random_state_it_follows_numpys_global_seed():
+    X, state, draws = np.random.default_rng(0).random((200, 2)), np.random.get_state(), []  # noqa: NPY002
+    for seed in (1, 1, 2):
+        np.random.seed(seed)  # noqa: NPY002
+        draws.append(GaussianMixture(3).fit(X).sample(2)[0].tolist())
+    np.random.set_state(state)  # noqa: NPY002
+    assert draws[0] == draws[1] != draws[2]
+
+
+def test_it_is_silent_on_a_terminal(capsys, monkeypatch):
+    monkeypatch.setattr("riemgmm.mixture._progress.DELAY", 0)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    GaussianMixture(2).fit(iris())
+    assert capsys.readouterr() == ("", "")
+
+
+def test_equal_fits_hash_alike_even_after_use():
+    a, b, other = (GaussianMixture(k, random_state=0).fit(faithful()) for k in (2, 2, 3))
+    a.predict(faithful())
+    assert joblib.hash(a) == joblib.hash(b) != joblib.hash(other)
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_assigned_attributes_score_as_in_scikit_learn(kind):
+    X = iris()
+    ours, peer = (
+        each(2, covariance_type=kind, random_state=0).fit(X)
+        for each in (GaussianMixture, theirs.GaussianMixture)
+    )
+    built = GaussianMixture(2, covariance_type=kind)
+    for model in (ours, built, peer):
+        model.weights_, model.means_ = np.array([0.333, 0.666]), peer.means_
+        model.precisions_cholesky_ = (
+            0.5 * ours.precisions_cholesky_ if model is ours else ours.precisions_cholesky_
+        )
+    for model in (ours, built):
+        assert_allclose(model.score_samples(X), peer.score_samples(X), rtol=1e-10)
+        assert_allclose(model.predict_proba(X), peer.predict_proba(X), atol=1e-10)
+
+
+def test_a_subclass_is_told_that_its_em_steps_are_not_used():
+    class Custom(GaussianMixture):
+        def _m_step(self, X, log_resp):
+            raise AssertionError
+
+    with pytest.warns(UserWarning, match="Custom overrides _m_step"):
+        Custom(2).fit(iris())
+    assert type("Plain", (GaussianMixture,), {})(2).fit(iris()).converged_
+
+
+def test_scikit_learns_em_steps_can_still_be_driven_by_hand():
+    model = GaussianMixture(2, random_state=0).fit(iris()[::2])
+    before = model.score(iris())
+    model._m_step(iris(), model._e_step(iris())[1])
+    assert model.score(iris()) > before
+    assert model.reg_covar is None
+
+
+# They pin the words of a message, EM's exact steps, or a crash on singular data.
+NOT_FOR_US = (
+    "check_weights check_means check_precisions fit_convergence_warning test_sample "
+    "test_warm_start[1] all_init_does_not_estimate test_regularisation"
+)
+
+
+def test_scikit_learns_own_tests_of_its_class():
+    program = (
+        "import sys, pytest, sklearn.mixture, riemgmm.sklearn;"
+        "sklearn.mixture.GaussianMixture = riemgmm.sklearn.GaussianMixture;"
+        "sys.exit(pytest.main(sys.argv[1:]))"
+    )
+    tests = Path(theirs.__file__).parent / "tests" / "test_gaussian_mixture.py"
+    chosen = " and ".join(f"not {name}" for name in NOT_FOR_US.split())
+    options = ["-q", "-c", os.devnull, "-p", "no:cacheprovider", "-k", chosen, str(tests)]
+    done = subprocess.run([sys.executable, "-c", program, *options], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-3000:]

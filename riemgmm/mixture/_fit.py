@@ -9,8 +9,7 @@ from riemgmm._checks import choose, whole_number
 from riemgmm.manifolds import Manifold
 from riemgmm.mixture import _given as given
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
-from riemgmm.mixture._data import table
-from riemgmm.mixture._estep.likelihood import Likelihood
+from riemgmm.mixture._data import frames, table
 from riemgmm.mixture._job import Job, open_job
 from riemgmm.mixture._mixture import Mixture
 from riemgmm.mixture._model.parameters import Parameters
@@ -99,8 +98,9 @@ def fit_quietly(
     raced = init is None or isinstance(init, str)
     if isinstance(init, Mixture) and init.n_components != k:
         raise ValueError(f"init has {init.n_components} components, but k is {k}. They must match.")
-    if not raced and not isinstance(init, Mixture) and (table.is_dask(X) or table.is_dask(init)):
+    if not raced and not isinstance(init, Mixture) and (frames.is_dask(X) or frames.is_dask(init)):
         raise ValueError("With Dask, init cannot be labels or responsibilities. Pass a Mixture.")
+    table.check_same_order(X, init, "init")
     with open_job(X, k, kind, options, names) as job:
         search = job.search(kind, k)
         settings = job.settings(search.model)
@@ -114,6 +114,6 @@ def fit_quietly(
 def _given_start(job: Job, search: Search) -> Parameters:
     if isinstance(job.init, Mixture):
         return job.mixture_start(search.model)
-    rows = Likelihood(job.data.rows, job.data.survey.total_weight, job.progress.tick)
+    rows = job.workspace.passes_over(job.data.rows)
     in_order = dataclasses.replace(search.exact, likelihood=rows)
     return given.from_memberships(job.init, in_order, job.workspace.views)

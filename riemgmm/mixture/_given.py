@@ -92,7 +92,7 @@ def fixed_parameters(fixed: FixedOption, init: Any, kind: CovarianceType, k: int
     values.weights[:] = np.maximum(init.weights[own], SMALLEST_WEIGHT)
     blocks = np.zeros(values.factors.shape)
     if covariances.any():
-        given = conforming_blocks(init.covariances[own[covariances]], kind)
+        given = conforming_blocks(init._blocks[own[covariances]], init._kind, kind)
         covariances |= kind.sharers(k) > 1  # Components that share a covariance all have it fixed.
         blocks[covariances] = kind.distinct(given)
         values.factors[covariances] = cholesky(blocks[covariances])

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from riemgmm._arrays import clear_of_rounding, identity
 from riemgmm.mixture import _given as given
-from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
+from riemgmm.mixture._columns import Columns
+from riemgmm.mixture._covariance import CovarianceType
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.dataset import Dataset, open_rows
 from riemgmm.mixture._data.threads import workers
@@ -17,10 +17,10 @@ from riemgmm.mixture._distribution.scoring import Operation
 from riemgmm.mixture._local.descent import SOLVERS, Settings
 from riemgmm.mixture._local.mean_manifold import check_mean_manifold
 from riemgmm.mixture._mixture import Mixture
-from riemgmm.mixture._model.floor import CONSTANT_VARIANCE, Floor
+from riemgmm.mixture._model.floor import Floor
 from riemgmm.mixture._model.limits import check_size
 from riemgmm.mixture._model.model import Model
-from riemgmm.mixture._model.parameters import SMALLEST_WEIGHT, Parameters
+from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.mixture._options import Options
 from riemgmm.mixture._progress import Progress
 from riemgmm.mixture._result import FitState
@@ -39,9 +39,7 @@ class Job:
         if options.mean_manifold is not None:
             check_mean_manifold(options.mean_manifold, width)
         self.ridge = ridge = given.ridge(options.reg_covar, width, data.names)
-        self.constant_variances = np.full(width, CONSTANT_VARIANCE)
-        if ridge is not None:
-            np.copyto(self.constant_variances, ridge, where=ridge > 0)
+        self.columns = Columns.of(data, ridge)
         self.workspace = Workspace(data, np.random.default_rng(options.rng), progress.tick)
 
     @cached_property
@@ -66,33 +64,11 @@ class Job:
 
         def report(state: State[Any], parameters: Parameters) -> bool | None:
             assert callback is not None
-            build = partial(self.as_mixture, parameters, model)
+            build = partial(self.columns.as_mixture, parameters, model)
             return callback(FitState(state.iteration, state.cost, state.gradient_norm, build))
 
         solver = SOLVERS[options.solver]
         return Settings(solver, options.tol, options.max_iter, report if callback else None)
-
-    def as_mixture(self, parameters: Parameters, model: Model) -> Mixture:
-        """`parameters` in the caller's columns, with fixed values exactly as they were given."""
-        data, kind, fixed = self.data, model.kind, model.fixed
-        weights, means = parameters.weights.copy(), parameters.means.reshape(model.k, -1)
-        blocks = clear_of_rounding(parameters.gaussians.covariance)
-        if fixed is not None:
-            weights[fixed.weights & (weights == SMALLEST_WEIGHT)] = 0
-            blocks[fixed.covariances] = fixed.blocks[fixed.covariances]
-        if data.rows.columns is not None:
-            kind, (g, e) = (
-                COVARIANCE_TYPES[kind.name_with_constants],
-                kind.block_shape(data.rows.width),
-            )
-            constants = self.constant_variances.reshape(g, e, 1) * identity(e)
-            varying = means, blocks
-            means, blocks = (
-                np.tile(data.survey.lowest, (model.k, 1)),
-                np.tile(constants, (model.k, 1, 1, 1)),
-            )
-            means[:, data.columns], blocks[kind.block_index(data.columns)] = varying
-        return Mixture._from_blocks(weights, means, blocks, kind, data.names)
 
     def total(self, mixture: Mixture, operation: Operation) -> Any:
         """The weighted sum of a scoring `operation` over the rows, in one pass."""

@@ -34,7 +34,7 @@ def hellinger(mean_a: ArrayLike, cov_a: ArrayLike, mean_b: ArrayLike, cov_b: Arr
             f"mean_a has shape {first[0].shape} and mean_b {second[0].shape}. They need the same "
             "last axis, and leading axes that broadcast."
         ) from None
-    distances = _distances(*first, *second)
+    distances = _distance(_log_affinity(*first, *second))
     return distances if distances.ndim else float(distances)
 
 
@@ -77,17 +77,22 @@ def mixture_of(value: Mixture | FitResult, what: str) -> Mixture:
 
 def _all_distances(rows: Mixture, columns: Mixture) -> Array:
     """H for every pair of components, shape (k, k), a few rows at a time to bound the memory."""
-    step = max(1, PAIR_CELLS // columns.covariances.size)
-    spans = [np.s_[i : i + step, None] for i in range(0, rows.n_components, step)]
-    return np.vstack(
-        [
-            _distances(rows.means[span], rows.covariances[span], columns.means, columns.covariances)
-            for span in spans
-        ]
-    )
+    same_blocks = rows._blocks.shape == columns._blocks.shape
+    a, b = (m._blocks if same_blocks else m.covariances[:, None] for m in (rows, columns))
+    mean_a, mean_b = rows.means.reshape(a.shape[:-1]), columns.means.reshape(b.shape[:-1])
+    step = max(1, PAIR_CELLS // b.size)
+    spans = [np.s_[i : i + step, None] for i in range(0, len(a), step)]
+    # Independent blocks multiply their affinities.
+    return _distance(np.vstack([_log_affinity(mean_a[s], a[s], mean_b, b).sum(-1) for s in spans]))
 
 
-def _distances(mean_a: Array, cov_a: Array, mean_b: Array, cov_b: Array) -> Array:
+def _distance(log_affinity: Array) -> Array:
+    distances: Array = np.sqrt(abs(np.expm1(log_affinity)))
+    return distances
+
+
+def _log_affinity(mean_a: Array, cov_a: Array, mean_b: Array, cov_b: Array) -> Array:
+    """β."""
     root = cholesky(0.5 * cov_a + 0.5 * cov_b)
     whitener = invert_lower(root)
     own = _half_log_determinants(cholesky(cov_a)) + _half_log_determinants(cholesky(cov_b))
@@ -98,8 +103,8 @@ def _distances(mean_a: Array, cov_a: Array, mean_b: Array, cov_b: Array) -> Arra
     by_shape[near] = 0.25 * np.log1p(-(np.linalg.eigvalsh(offsets) ** 2)).sum(-1)
     with np.errstate(over="ignore"):
         gaps = np.vecdot(whitener, (mean_a - mean_b)[..., None, :])
-        distances: Array = np.sqrt(abs(np.expm1(by_shape - np.vecdot(gaps, gaps) / 8)))
-    return distances
+        logs: Array = by_shape - np.vecdot(gaps, gaps) / 8
+    return logs
 
 
 def _half_log_determinants(factors: Array) -> Array:

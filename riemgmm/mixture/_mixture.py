@@ -24,9 +24,10 @@ class Mixture(Versioned):
     """The density Σ_j w_j·N(μ_j, Σ_j).
 
     `weights` is (k,), `means` is (k, d), and `covariances` is (k, d, d) for every
-    `covariance_type`; with one column, means and variances may be (k,). A method that takes rows
-    X accepts (n, d), or (n,) for one column. It marginalises NaN cells, matches a frame's columns
-    to `column_names`, and returns a lazy array for a Dask collection.
+    `covariance_type`. They may also be given as (d, d) if tied, (k, d) if diag and (k,) if
+    spherical; with one column, means and variances may be (k,). A method that takes rows X accepts
+    (n, d), or (n,) for one column. It marginalises NaN cells, picks a table's columns by
+    `column_names`, and returns a lazy array for a Dask collection.
     """
 
     _weights: Array
@@ -193,7 +194,8 @@ class Mixture(Versioned):
     def impute(self, X: Any) -> Any:
         """X with each NaN replaced by its conditional mean, in X's own shape and column order.
 
-        A pandas frame gives a frame; anything else gives an array.
+        A pandas frame gives a frame, with any other columns as they were. Anything else gives an
+        array of the mixture's columns.
         """
         filled = self._scorer.apply(Scorer.impute, X, np.empty((0, self.n_features)))
         return table.like(X, filled, self._names)

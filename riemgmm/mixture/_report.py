@@ -9,7 +9,6 @@ from riemgmm.mixture._data import table
 from riemgmm.mixture._data.dataset import Dataset
 from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._job import Job
-from riemgmm.mixture._model.family import HALF_LOG_TWO_PI
 from riemgmm.mixture._result import ConvergenceWarning, DegeneracyWarning, FitResult, Start
 from riemgmm.mixture._search.search import Optimum, Outcome
 from riemgmm.mixture._search.workspace import Search
@@ -22,17 +21,15 @@ def build_result(job: Job, search: Search, outcome: Outcome, keep_order: bool) -
     run, end, errors = best.descent
     means = end.parameters.means.reshape(model.k, -1)
     order = np.arange(model.k) if keep_order else np.lexsort(means.T[::-1])
-    mixture = job.as_mixture(end.parameters.take(order), model)
+    mixture = job.columns.as_mixture(end.parameters.take(order), model)
     log_likelihood = float(job.total(mixture, Scorer.logpdf))
     held, borrows = (flags[order] for flags in search.exact.degeneracy(end))
     has_constants = data.rows.columns is not None
     degenerate = held.any(1) | borrows | has_constants
     starts = [Start(best.strategy, log_likelihood, not degenerate.any(), True)]
     starts += [_finished(job, search, each) for each in outcome.optima if each is not best]
-    constants = np.delete(job.constant_variances, data.columns)
-    shift = -float((0.5 * np.log(constants) + HALF_LOG_TWO_PI).sum())
     for each in outcome.dropped:
-        estimate = (each.log_likelihood + shift) * data.survey.total_weight
+        estimate = (each.log_likelihood + job.columns.log_density) * data.survey.total_weight
         starts.append(Start(each.strategy, estimate, each.sound and not has_constants, False))
     return FitResult(
         mixture=mixture,
@@ -44,6 +41,7 @@ def build_result(job: Job, search: Search, outcome: Outcome, keep_order: bool) -
         n_passes=job.progress.passes,
         n_parameters=model.n_parameters,
         n_observations=data.survey.total_weight,
+        n_effective=data.survey.n_effective,
         degenerate=degenerate,
         degeneracy=_describe(held, borrows, data),
         starts=tuple(starts),
@@ -57,7 +55,7 @@ def is_sound(search: Search, optimum: Optimum) -> bool:
 
 
 def _finished(job: Job, search: Search, optimum: Optimum) -> Start:
-    mixture = job.as_mixture(optimum.descent.end.parameters, search.model)
+    mixture = job.columns.as_mixture(optimum.descent.end.parameters, search.model)
     log_likelihood = float(job.total(mixture, Scorer.logpdf))
     return Start(optimum.strategy, log_likelihood, is_sound(search, optimum), True)
 

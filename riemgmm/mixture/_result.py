@@ -20,9 +20,18 @@ class ConvergenceWarning(UserWarning):
     """A fit stopped before it reached an optimum."""
 
 
-def information_criteria(log_likelihood: float, p: int, n: float) -> tuple[float, float]:
-    """BIC and AIC, for p free parameters and n observations."""
-    return p * math.log(n) - 2 * log_likelihood, 2 * p - 2 * log_likelihood
+def criterion_scale(total_weight: float, n_effective: float) -> float:
+    """The factor that makes weights sum to max(Σw, (Σw)²/Σw²), the least count they allow."""
+    return max(1.0, n_effective / total_weight)
+
+
+def information_criteria(
+    log_likelihood: float, p: int, total_weight: float, n_effective: float
+) -> tuple[float, float]:
+    """BIC and AIC for p free parameters, with the weights rescaled by `criterion_scale`."""
+    scale = criterion_scale(total_weight, n_effective)
+    deviance = -2 * scale * log_likelihood
+    return deviance + p * math.log(scale * total_weight), deviance + 2 * p
 
 
 class Start(NamedTuple):
@@ -62,7 +71,10 @@ class FitResult(Versioned):
     """A fitted `mixture`, and how the fit went.
 
     `log_likelihood` is the mixture's own, summed over the rows with their weights, whose total is
-    `n_observations`. `history` has the winning descent's iterates; each `cost` is the penalised
+    `n_observations`. `n_effective` is (Σw)²/Σw²; if that is more, the criteria rescale the weights
+    to sum to it.
+
+    `history` has the winning descent's iterates; each `cost` is the penalised
     negative log-likelihood per row. It is exact where `history_errors` is 0, and elsewhere an
     estimate from float32 that is too high by at most that much. `n_iterations` counts the steps of
     every descent, and `n_passes` all rows processed, divided by n. `degenerate` has one flag per
@@ -78,6 +90,7 @@ class FitResult(Versioned):
     n_passes: float
     n_parameters: int
     n_observations: float
+    n_effective: float
     degenerate: Array
     degeneracy: str
     starts: tuple[Start, ...]
@@ -86,6 +99,9 @@ class FitResult(Versioned):
         if not version:
             count = len(state["history"])
             state = state | {"history_errors": (math.nan,) * count, "n_iterations": count - 1}
+            state["n_effective"] = state[
+                "n_observations"
+            ]  # So that the criteria stay as they were.
         super()._restore(state, version)
 
     @property
@@ -96,12 +112,16 @@ class FitResult(Versioned):
     @property
     def bic(self) -> float:
         """p·log n − 2·log-likelihood; lower is better."""
-        return information_criteria(self.log_likelihood, self.n_parameters, self.n_observations)[0]
+        return self._criteria()[0]
 
     @property
     def aic(self) -> float:
         """2p − 2·log-likelihood; lower is better."""
-        return information_criteria(self.log_likelihood, self.n_parameters, self.n_observations)[1]
+        return self._criteria()[1]
+
+    def _criteria(self) -> tuple[float, float]:
+        counts = self.n_parameters, self.n_observations, self.n_effective
+        return information_criteria(self.log_likelihood, *counts)
 
     def __repr__(self) -> str:
         outcome = "Converged" if self.converged else "Not converged"

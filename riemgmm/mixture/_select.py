@@ -11,7 +11,7 @@ from riemgmm._arrays import Array
 from riemgmm._checks import choose, whole_number
 from riemgmm._pickling import Versioned
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
-from riemgmm.mixture._data import table
+from riemgmm.mixture._data import frames
 from riemgmm.mixture._data.rows import LocalRows
 from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._given import fixed_names
@@ -80,12 +80,11 @@ def select(
     chosen = Options(**{key: options[key] for key in options if key != "covariance_type"})
     kinds = _kinds(options.get("covariance_type", covariance_types), chosen)
     sizes = _sizes(ks, chosen)
-    if criterion == "held_out" and table.is_dask(X):
+    if criterion == "held_out" and frames.is_dask(X):
         raise ValueError("With Dask, criterion cannot be 'held_out'. Use 'bic', 'aic' or 'icl'.")
     largest = max(kinds, key=lambda kind: kind.block_shape(2)[1])
     with open_job(X, sizes[-1], largest, chosen, fewest=sizes[0]) as job:
         sizes = [k for k in sizes if k <= job.data.survey.n_rows]
-        _check_frequencies(job)
         candidates = list(sweep(job, kinds, sizes))
         if criterion == "held_out":
             _cross_validate(X, job, candidates, kinds, sizes)
@@ -122,19 +121,11 @@ def _sizes(ks: int | Iterable[int] | None, options: Options) -> list[int]:
     return sizes
 
 
-def _check_frequencies(job: Job) -> None:
-    found = job.data.survey
-    if found.total_weight < 0.75 * found.n_rows:
-        raise ValueError(
-            f"sample_weight sums to {found.total_weight:g} over {found.n_rows} rows, so it cannot "
-            "be frequencies, and the criteria depend on that sum. Rescale it to sum to the "
-            "number of observations."
-        )
-
-
 def _settle(candidates: list[ModelFit], criterion: str, sign: int, job: Job) -> ModelFit:
     """The winner, after a full fit of it and of its closest rivals."""
-    margin = MARGIN + MARGIN_PER_ROW * job.data.survey.total_weight
+    margin = MARGIN + MARGIN_PER_ROW * max(
+        job.data.survey.total_weight, job.data.survey.n_effective
+    )
 
     def standing(candidate: ModelFit) -> tuple[float, float]:
         row = candidate.row

@@ -11,7 +11,7 @@ from riemgmm.mixture._job import Job
 from riemgmm.mixture._mixture import Mixture
 from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.mixture._report import is_sound
-from riemgmm.mixture._result import information_criteria
+from riemgmm.mixture._result import criterion_scale, information_criteria
 from riemgmm.mixture._search.halving import Candidate, advance
 from riemgmm.mixture._search.search import find_optima, finish
 from riemgmm.mixture._search.split_merge import splits
@@ -78,21 +78,23 @@ class ModelFit:
 
     def _tabulate(self) -> None:
         best, model, survey = self.outcome.best, self.search.model, self.job.data.survey
-        self.mixture = self.job.as_mixture(self.parameters, model)
+        self.mixture = self.job.columns.as_mixture(self.parameters, model)
         log_likelihood, doubt = self.job.total(self.mixture, Scorer.logpdf_and_doubt).tolist()
-        bic, aic = information_criteria(log_likelihood, model.n_parameters, survey.total_weight)
+        counts = survey.total_weight, survey.n_effective
+        bic, aic = information_criteria(log_likelihood, model.n_parameters, *counts)
+        scale = criterion_scale(*counts)
         cells = self.job.data.n_counted * float(self.job.data.observed_shares.mean()) * model.d
         end = best.descent.end
         overlap = end.moments.counts @ self.search.exact.floor.overlap(end.densities.whiteners)
         penalty = end.log_likelihood - end.value + overlap
         self.row |= {
             "log_likelihood": log_likelihood,
-            "penalty": float(penalty) * survey.total_weight
+            "penalty": float(penalty) * scale * survey.total_weight
             + small_sample_penalty(model.n_parameters, cells),
             "n_parameters": model.n_parameters,
             "bic": bic,
             "aic": aic,
-            "icl": bic + 2 * doubt,
+            "icl": bic + 2 * scale * doubt,
             "sound": is_sound(self.search, best),
             "converged": best.descent.run.converged and not self.screened,
         }

@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 from matplotlib.transforms import Affine2D
 
-from riemgmm._arrays import Array
+from riemgmm._arrays import Array, diagonals
 from riemgmm._checks import whole_number
 from riemgmm.mixture import FitResult, Mixture
-from riemgmm.mixture._data import table
+from riemgmm.mixture._data import frames, table
 from riemgmm.mixture._data.blocks import Part
 from riemgmm.mixture._data.dataset import open_rows
 from riemgmm.mixture._data.threads import Workers
@@ -46,8 +46,10 @@ def mixture(
     d, names = model.n_features, model.column_names
     rows, labels = np.empty((0, d)), np.empty(0, int)
     if X is not None:
-        X = table.reorder(X, names)
-        rows, names = _some_rows(X, d, max_rows), names or table.column_names(X)
+        wanted, names = table.matching_labels(X, names), names or table.column_names(X)
+        if wanted:
+            X = X[wanted] if frames.is_dask(X) else table.as_matrix(X, wanted)
+        rows = _some_rows(X, d, max_rows)
         labels = model.predict(rows)
     shown = _telling_columns(model) if columns is None else column_positions(columns, d, names)
     titles = [names[i] if names else f"column {i}" for i in shown]
@@ -80,7 +82,9 @@ def _some_rows(X: Any, d: int, most: int) -> Array:
 def _telling_columns(model: Mixture) -> Array:
     """The columns with the largest share of their variance between the components, in order."""
     between = model.weights @ (model.means - model.mean) ** 2
-    shares = between / model.covariance.diagonal()
+    shares = between / (
+        between + model.weights @ diagonals(model._blocks).reshape(model.means.shape)
+    )
     return np.sort(np.argsort(-shares, kind="stable")[:_MOST_COLUMNS])
 
 

@@ -58,10 +58,10 @@ class Formulation(Objective[Points]):
         data = Dataset(rows, self._names, self.k, team, drop_constant=False)
         data.require_rows(self.k)
         rows = data.rows
-        self.n, self.d = rows.n, rows.d
+        self.n, self.d = data.survey.n_rows, rows.d
         ridge = Floor(np.full((1, self.d), non_negative("reg_covar", reg_covar)))
         self._penalised = PenalisedLikelihood(
-            Likelihood(rows, self.n), Model(FULL, self.k, self.d), ridge
+            Likelihood(rows, self.n, n=self.n), Model(FULL, self.k, self.d), ridge
         )
         self._objective = MixtureObjective(self._penalised)
         self._weights, self._components = self._charts()

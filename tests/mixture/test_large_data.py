@@ -162,3 +162,29 @@ def test_losing_a_worker_changes_nothing(on_cluster):
     assert fit(lazy, 3, init=TRUTH, callback=kill_a_worker).mixture == undisturbed
     assert len(killed) == 1
     on_cluster.wait_for_workers(2, timeout=60)
+
+
+@pytest.mark.parametrize("shuffle", ["shuffle", "set_index"])
+def test_weights_stay_with_their_rows_through_a_shuffle(shuffle):
+    rng = np.random.default_rng(0)
+    second = rng.random(20_000) < 0.5
+    columns = {
+        "x": rng.normal(10 * second),
+        "w": 1 + 8.0 * second,
+        "key": rng.integers(999, size=20_000),
+    }
+    frame = dd.from_pandas(pd.DataFrame(columns), npartitions=8)
+    expected = fit(columns["x"], 2, sample_weight=columns["w"], rng=0).mixture
+    for _ in range(3):
+        mixed = getattr(frame, shuffle)("key", shuffle_method="disk")
+        found = fit(mixed[["x"]], 2, sample_weight=mixed.w * 2, rng=0).mixture
+        obvious.assert_same_mixture(found, expected, 1e-6)
+
+
+def test_weights_stay_with_rows_that_come_in_a_new_order_each_time():
+    def scramble(chunk):
+        return np.random.default_rng().permutation(chunk)
+
+    both = da.from_array(np.c_[X, WEIGHTS], (5000, 5)).map_blocks(scramble, meta=X[:0])
+    found = fit(both[:, :4], 1, sample_weight=both[:, 4]).mixture
+    assert_allclose(found.means[0], np.average(X, 0, WEIGHTS), atol=1e-12)

@@ -50,6 +50,7 @@ def test_every_kernel_gives_the_obvious_value_and_moments(kind, k, d, gaps):
     mixture = random_mixture(k, d, kind, spread=0.5)
     X = obvious.with_gaps(mixture.sample(140 if k < 30 else 40, rng=1), gaps)
     weights = np.random.default_rng(2).integers(0, 4, len(X)).astype(float)
+    weights[np.isnan(X).all(1)] = 0
     value = np.average(obvious.logpdf(mixture, X), weights=weights)
     moments = as_blocks(obvious.moments(mixture, X, weights), mixture)
     for options, tolerance in [({"direct": True}, 1e-12), ({}, 1e-11), ({"single": True}, 1e-4)]:

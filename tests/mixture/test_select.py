@@ -79,7 +79,6 @@ def test_a_callback_stops_the_whole_search():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"sample_weight": np.full(272, 1 / 272)}, "cannot be frequencies"),
         ({"criterion": "mdl"}, "'bic'"),
         ({"ks": []}, "empty"),
         ({"ks": [0, 1]}, "at least 1"),

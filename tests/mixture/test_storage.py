@@ -1,3 +1,5 @@
+import json
+import os
 from pathlib import Path
 
 import pytest
@@ -52,3 +54,34 @@ def test_a_bad_file_is_refused_by_name(damage, message, tmp_path):
     path.write_bytes(damage(VERSION_1.read_bytes()))
     with pytest.raises(ValueError, match=message):
         Mixture.load(path)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("covariances", [[1, 2], [3, 4], [5, 6]], r"shape \(3, 2\) do not suit"),
+        ("covariances", [1, 2, 3, 4, 5, 6], "do not suit"),
+        ("covariances", [["1", 2, 3], [4, 5, 6]], "must be numbers"),
+        ("weights", [True, 0], "must be numbers"),
+        ("means", [[10**400, 0, 0], [0, 0, 0]], "too large"),
+        ("means", [[0, 0], [0, 0, 0]], "one length"),
+        ("column_names", [1, 2, 3], "list of strings"),
+        ("column_names", "abc", "list of strings"),
+        ("version", True, "format version True"),
+        ("scale", 2, "unknown keys"),
+    ],
+)
+def test_a_file_is_read_as_strictly_as_it_is_written(key, value, message, tmp_path):
+    path = tmp_path / "model.json"
+    random_mixture(2, 3, "diag").save(path)
+    path.write_text(json.dumps(json.loads(path.read_text()) | {key: value}))
+    with pytest.raises(ValueError, match=message):
+        Mixture.load(path)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_named_pipe_is_not_replaced(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with pytest.raises(ValueError, match="not a regular file"):
+        random_mixture(2, 2).save(pipe)
+    assert pipe.is_fifo()

@@ -67,18 +67,32 @@ class Block:
 
 @dataclass(frozen=True)
 class Part:
-    """Consecutive rows of a source, from row `start`, of which only `columns` count."""
+    """Consecutive rows of a source, from row `start`, of which only `columns` count.
+
+    A row with no value at all has weight 0, unless `keep_empty`.
+    """
 
     rows: Array
     weights: Array | None
     start: int
     columns: Array | None = None
+    keep_empty: bool = False
+
+    def counted_weights(self) -> Array | None:
+        """The weights as float64, or None if all are 1."""
+        weights = None if self.weights is None else self.weights.astype(float, copy=False)
+        if self.keep_empty or not (empty := np.isnan(self.rows[:, 0])).any():
+            return weights
+        empty[empty] = np.isnan(self.rows[empty]).all(1)
+        return np.where(empty, 0.0, 1.0 if weights is None else weights) if empty.any() else weights
 
     def blocks(self, sizes: BlockSizes, maybe_missing: bool = True) -> Iterator[Block]:
         """The rows of positive weight: complete ones, then the rest sorted by their gaps."""
         rows = self.rows if self.columns is None else self.rows[:, self.columns]
         weights = None if self.weights is None else self.weights.astype(float, copy=False)
         gaps = np.isnan(rows) if maybe_missing and np.isnan(rows.max()) else None
+        if gaps is not None:
+            weights = self.counted_weights()
         if gaps is None and (weights is None or weights.all()):
             for span in even_spans(len(rows), sizes.complete):
                 index = slice(self.start + span.start, self.start + span.stop)

@@ -10,7 +10,7 @@ import dask.array as da
 import numpy as np
 
 from riemgmm._arrays import Array
-from riemgmm.mixture._data import table
+from riemgmm.mixture._data import frames, table
 from riemgmm.mixture._data.blocks import Block, BlockSizes, Part
 from riemgmm.mixture._data.rows import LocalRows, Rows, Sums, add_up
 from riemgmm.mixture._data.threads import workers
@@ -20,14 +20,15 @@ T = TypeVar("T")
 FAN_IN = 16
 
 
-def as_row_chunks(X: Any) -> Any:
-    """A Dask array or frame as a lazy (n, d) array whose chunks are whole rows."""
-    if table.is_frame(X):
-        for label, dtype in X.dtypes.items():
+def as_row_chunks(X: Any, labels: list[Any] | None = None) -> Any:
+    """A Dask array, or a frame's columns `labels`, as a lazy (n, d) array of whole rows."""
+    if frames.is_dask_frame(X):
+        X = X[labels] if labels else X
+        for label, dtype in X.dtypes.items() if X.ndim == 2 else ():
             if dtype.kind not in table.NUMERIC_KINDS:
                 raise ValueError(f"Column {label!r} holds {dtype}. Drop it, or make it numeric.")
-    if hasattr(X, "to_dask_array"):
         X = X.astype(float).to_dask_array()
+    X = da.asarray(X)
     if X.dtype.kind not in table.NUMERIC_KINDS:
         raise ValueError(f"X holds {X.dtype} values. Convert them to real numbers.")
     X = table.as_two_dimensional(X)
@@ -42,24 +43,28 @@ def map_rows(task: Callable[[Array], Array], X: Any, example: Array) -> Any:
     return X.map_blocks(task, chunks=chunks, drop_axis=[1] * (example.ndim == 1), meta=example[:0])
 
 
-def _persisted(array: Any) -> Any:
-    """`array`, computed once, with known chunk sizes."""
-    array = array.persist()
-    return array.compute_chunk_sizes() if np.isnan(array.shape[0]) else array
+def _with_known_sizes(array: Any) -> Any:
+    return array.copy().compute_chunk_sizes() if np.isnan(array.shape[0]) else array
 
 
-def _aligned_weights(weights: Any, X: Any) -> Any:
-    if hasattr(weights, "to_dask_array"):
-        weights = weights.astype(float).to_dask_array()
-    weights = (
-        _persisted(weights)
-        if table.is_dask(weights)
-        else table.as_numbers(weights, "sample_weight")
-    )
-    table.check_weight_shape(weights.shape, X.shape[0])
-    chunks = (X.chunks[0],)
-    aligned = weights.rechunk(chunks) if table.is_dask(weights) else da.from_array(weights, chunks)
-    return aligned.persist()
+def _persist_aligned(X: Any, *annotations: Any) -> list[Any]:
+    """X from `as_row_chunks`, and its `annotations` (one value a row) in the same chunks.
+
+    A shuffle may give its rows in a new order each time that it runs. So everything is computed in
+    one graph, and before a frame becomes an array, which would give it a graph of its own.
+    """
+    parts = dask.persist(X, *annotations, traverse=False)
+    rows = _with_known_sizes(as_row_chunks(parts[0]).persist())
+    aligned = [rows]
+    for values in parts[1:]:
+        if frames.is_dask_frame(values):
+            values = values.astype(float).to_dask_array()
+        if not frames.is_dask(values):
+            values = table.as_numbers(values, "sample_weight")
+        values = _with_known_sizes(da.asarray(values))
+        table.check_weight_shape(values.shape, len(rows))
+        aligned.append(values.rechunk(rows.chunks[:1]).persist())
+    return aligned
 
 
 @dataclass(frozen=True)
@@ -84,13 +89,10 @@ class DaskRows(Rows):
     """A Dask array or frame, persisted on the current client or the local scheduler."""
 
     def __init__(self, X: Any, weights: Any) -> None:
-        self._X = X = _persisted(X)
+        self._persisted = X, *own = _persist_aligned(X, *[] if weights is None else [weights])
         self.n, self.width = X.shape
-        self._weights = None if weights is None else _aligned_weights(weights, X)
         chunks = X.to_delayed().ravel()
-        chunk_weights = (
-            [None] * len(chunks) if self._weights is None else self._weights.to_delayed()
-        )
+        chunk_weights = own[0].to_delayed() if own else [None] * len(chunks)
         starts = np.cumsum((0, *X.chunks[0][:-1])).tolist()
         self._chunks = list(zip(chunks, chunk_weights, starts, strict=True))
 

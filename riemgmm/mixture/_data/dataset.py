@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from riemgmm._arrays import Array
-from riemgmm.mixture._data import table
+from riemgmm.mixture._data import frames, table
 from riemgmm.mixture._data.distinct import distinct_rows
 from riemgmm.mixture._data.resolution import SMALLEST_GAP, Resolution, count_rows, measure
 from riemgmm.mixture._data.rows import LocalRows, Rows
@@ -22,14 +22,20 @@ def open_rows(
     X: Any, weights: Any, workers: Workers, check_width: Callable[[int], None] = lambda d: None
 ) -> Rows:
     """The source for X. `check_width` may refuse its number of columns before any row is read."""
-    if lazy := table.is_dask(X):
+    rows: Rows
+    if frames.is_dask(X):
         from riemgmm.mixture._data.dask_rows import DaskRows, as_row_chunks
-    X = as_row_chunks(X) if lazy else table.as_matrix(X)
-    check_width(X.shape[1])
-    if weights is not None and not lazy:
-        weights = table.as_numbers(weights, "sample_weight")
-        table.check_weight_shape(weights.shape, len(X))
-    rows = DaskRows(X, weights) if lazy else LocalRows(X, weights, workers)
+
+        check_width(as_row_chunks(X).shape[1])
+        rows = DaskRows(X, weights)
+    else:
+        table.check_same_order(X, weights, "sample_weight")
+        X = table.as_matrix(X)
+        check_width(X.shape[1])
+        if weights is not None:
+            weights = table.as_numbers(weights, "sample_weight")
+            table.check_weight_shape(weights.shape, len(X))
+        rows = LocalRows(X, weights, workers)
     if not rows.n or not rows.d:
         raise ValueError(f"X is empty: it has {rows.n} rows and {rows.d} columns. Pass some data.")
     return rows
@@ -66,8 +72,8 @@ class Dataset:
         """Raise unless there is a row for each of k components."""
         if self.survey.n_rows < k:
             raise ValueError(
-                f"{k} components need at least {k} rows of positive weight, but X has "
-                f"{self.survey.n_rows}. Ask for fewer components, or pass more rows."
+                f"{k} components need at least {k} rows of positive weight that are not empty, "
+                f"but X has {self.survey.n_rows}. Ask for fewer components, or pass more rows."
             )
 
     @cached_property

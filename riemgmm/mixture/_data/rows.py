@@ -56,21 +56,34 @@ class LocalRows(Rows):
 
     can_keep_blocks = True
 
-    def __init__(self, X: Array, weights: Array | None, workers: Workers, start: int = 0) -> None:
+    def __init__(
+        self,
+        X: Array,
+        weights: Array | None,
+        workers: Workers,
+        start: int = 0,
+        keep_empty: bool = False,
+    ) -> None:
         self.X = X
         self.weights = weights
         self.workers = workers
-        self.start = start
+        self.start, self.keep_empty = start, keep_empty
         self.n, self.width = X.shape
         self._kept: tuple[BlockSizes, list[Block]] | None = None
 
     def __copy__(self) -> "LocalRows":
-        return LocalRows(self.X, self.weights, self.workers, self.start)
+        return LocalRows(self.X, self.weights, self.workers, self.start, self.keep_empty)
 
     def _parts(self, longest: int) -> list[Part]:
         X, weights = self.X, self.weights
         return [
-            Part(X[s], None if weights is None else weights[s], self.start + s.start, self.columns)
+            Part(
+                X[s],
+                None if weights is None else weights[s],
+                self.start + s.start,
+                self.columns,
+                self.keep_empty,
+            )
             for s in even_spans(self.n, min(longest, max(1024, PART_CELLS // X.shape[1])))
         ]
 

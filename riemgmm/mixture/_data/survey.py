@@ -1,5 +1,6 @@
 """One look at all rows before a fit: their range, their weight, and a bounded sample."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -16,14 +17,15 @@ GOLDEN_FRACTION = (5**0.5 - 1) / 2
 
 @dataclass(frozen=True)
 class Survey:
-    """Facts about the rows of positive weight. None depends on chunking or on an `rng`.
+    """Facts about the rows that have a weight and a value. None depends on chunking or on an `rng`.
 
     The sample holds each column's extreme rows at their own weight, so that the starts see stray
     values, and its weights estimate the weight that each of its rows stands for.
-    `given_weights` are the caller's own for those rows.
+    `given_weights` are the caller's own for those rows. `n_effective` is Kish's count of all rows.
     """
 
     n_rows: int
+    n_effective: float
     total_weight: float
     has_missing: bool
     lowest: Array
@@ -42,7 +44,9 @@ class _Summary(NamedTuple):
     start: int
     n_rows: int
     weight: float
+    weight_norm: float
     has_missing: bool
+    has_empty: bool
     extremes: Array  # (2, d): the least value, and minus the greatest
     extreme_positions: Array
 
@@ -50,14 +54,20 @@ class _Summary(NamedTuple):
 def _summarize(part: Part) -> _Summary:
     columns = np.ascontiguousarray(part.rows.T, dtype=float)
     n_rows, weight, positions = len(part.rows), float(len(part.rows)), None
+    norm = math.sqrt(n_rows)
     if part.weights is not None:
         table.check_weights(part.weights)
-        positions = np.flatnonzero(part.weights)
-        n_rows, weight = len(positions), float(part.weights.sum(dtype=float))
+    if (weights := part.counted_weights()) is not None:
+        positions = np.flatnonzero(weights)
+        n_rows, weight, norm = len(positions), float(weights.sum()), table.weight_norm(weights)
         columns = columns.take(positions, 1)
+    weighed = len(part.rows) if part.weights is None else int(np.count_nonzero(part.weights))
+    has_empty = n_rows < weighed
     if not n_rows:
         nothing = np.full((2, len(columns)), np.inf)
-        return _Summary(part.start, 0, 0.0, False, nothing, np.zeros(nothing.shape, int))
+        return _Summary(
+            part.start, 0, 0.0, 0.0, False, has_empty, nothing, np.zeros(nothing.shape, int)
+        )
     each = np.arange(len(columns))
     where = np.array([columns.argmin(1), columns.argmax(1)])
     has_missing = bool(np.isnan(columns[each, where[0]]).any())  # argmin finds any NaN.
@@ -67,7 +77,9 @@ def _summarize(part: Part) -> _Summary:
     if has_missing and np.isinf(columns).any():
         extremes[:, np.isinf(columns).any(1)] = -np.inf
     where = where if positions is None else positions[where]
-    return _Summary(part.start, n_rows, weight, has_missing, extremes, part.start + where)
+    return _Summary(
+        part.start, n_rows, weight, norm, has_missing, has_empty, extremes, part.start + where
+    )
 
 
 def _pick(
@@ -77,12 +89,12 @@ def _pick(
 
     With them come the weights that they stand for, and their own.
     """
-    n = len(part.rows)
-    weights = given = np.ones(n) if part.weights is None else part.weights.astype(float)
+    n, counted = len(part.rows), part.counted_weights()
+    weights = given = np.ones(n) if counted is None else counted
     if marks is not None:
         own = extreme[(extreme >= part.start) & (extreme < part.start + n)] - part.start
         hits = marks[part.start]
-        if part.weights is not None:
+        if counted is not None:
             cumulative = weights.cumsum()
             last = np.searchsorted(cumulative, cumulative[-1])
             hits = np.minimum(np.searchsorted(cumulative, hits, side="right"), last)
@@ -96,7 +108,8 @@ def survey(rows: Rows, sample_size: int, names: table.Names) -> Survey:
     """Survey `rows`, refusing data that cannot be fitted."""
     parts = list(rows.map(_summarize))
     n_rows = sum(part.n_rows for part in parts)
-    table.check_total_weight(sum(part.weight for part in parts))
+    if n_rows or not any(part.has_empty for part in parts):
+        table.check_total_weight(sum(part.weight for part in parts))
     extremes = np.array([part.extremes for part in parts])
     lowest, highest = extremes.min(0) * [[1], [-1]]
     if len(empty := np.flatnonzero(lowest > highest)):
@@ -115,5 +128,6 @@ def survey(rows: Rows, sample_size: int, names: table.Names) -> Survey:
         marks = {p.start: spread[cuts[i] : cuts[i + 1]] - edges[i] for i, p in enumerate(parts)}
     picked = rows.map(partial(_pick, marks, positions, total / sample_size))
     sample, weights, given = map(np.concatenate, zip(*picked, strict=True))
-    has_missing = any(part.has_missing for part in parts)
-    return Survey(n_rows, total, has_missing, lowest, highest, sample, weights, given)
+    has_missing = any(part.has_missing or part.has_empty for part in parts)
+    effective = table.effective_count(total, math.hypot(*(part.weight_norm for part in parts)))
+    return Survey(n_rows, effective, total, has_missing, lowest, highest, sample, weights, given)

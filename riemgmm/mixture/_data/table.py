@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from riemgmm._arrays import Array
+from riemgmm.mixture._data import frames
 
 Names: TypeAlias = tuple[str, ...] | None
 
@@ -15,22 +16,10 @@ NUMERIC_KINDS = "biuf"
 LARGEST_VALUE = 1e100
 
 
-def is_dask(X: Any) -> bool:
-    """Whether X is a Dask collection, found without importing Dask."""
-    return hasattr(X, "__dask_graph__")
-
-
-def is_frame(X: Any) -> bool:
-    """Whether X is a table with labelled columns."""
-    return hasattr(X, "columns") and getattr(X, "ndim", 2) == 2
-
-
 def column_names(X: Any) -> Names:
-    """The labels of a frame, as text. Arrays, and frames labelled 0, 1, 2, …, have none."""
-    if not is_frame(X):
-        name = getattr(X, "name", None) if hasattr(X, "index") else None
-        return (name,) if isinstance(name, str) else None
-    labels = list(X.columns)
+    """The labels of a table, as text. Arrays, and frames labelled 0, 1, 2, …, have none."""
+    if (labels := frames.labels(X)) is None:
+        return (name,) if isinstance(name := frames.series_name(X), str) and name else None
     if labels == list(range(len(labels))):
         return None
     names = tuple(map(str, labels))
@@ -51,28 +40,34 @@ def as_numbers(values: Any, what: str) -> Array:
     """`values` as an array of real numbers, with missing cells as NaN. Arrays are not copied."""
     if hasattr(values, "toarray"):
         raise ValueError(f"{what} is sparse. Pass a dense array, such as {what}.toarray().")
-    if np.ma.isMaskedArray(values):
-        values = np.ma.filled(values.astype(float), np.nan)
-    elif hasattr(values, "isna") and np.asarray(values).dtype == object:
-        values = values.astype(object).mask(values.isna(), np.nan)
+    values = frames.plain(values)
     try:
         array = np.asarray(values)
         if array.dtype == object and not any(isinstance(v, str | bytes) for v in array.flat):
             array = array.astype(float)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{what} must be real numbers in rows of one length: {error}") from error
     if array.dtype.kind not in NUMERIC_KINDS:
         held = "text" if array.dtype.kind in "OSUT" else f"{array.dtype} values"
         raise ValueError(f"{what} holds {held}. Drop it, or convert it to real numbers.")
-    return array
+    mask = np.ma.getmask(values)
+    return np.where(mask, np.nan, array) if mask is not np.ma.nomask else array
 
 
-def as_matrix(X: Any) -> Array:
-    """X as an (n, d) array of any real type; shape (n,) is one column."""
-    if is_frame(X) and len(X.columns):
-        columns = [as_numbers(X[label], f"Column {label!r}") for label in X.columns]
-        return np.array(columns, dtype=float).T
-    return as_two_dimensional(as_numbers(X, "X"))
+def as_matrix(X: Any, labels: list[Any] | None = None) -> Array:
+    """X as an (n, d) array of any real type; shape (n,) is one column.
+
+    Of a table, only the columns `labels` are read, in that order. By default all are.
+    """
+    if not (labels := labels or frames.labels(X)):
+        return as_two_dimensional(as_numbers(X, "X"))
+    named = zip(labels, frames.columns(X, labels), strict=True)
+    columns = [as_numbers(column, f"Column {label!r}") for label, column in named]
+    if wide := [label for label, column in zip(labels, columns, strict=True) if column.ndim != 1]:
+        raise ValueError(
+            f"Column {wide[0]!r} holds an array in each row. Give each entry a column."
+        )
+    return np.array(columns, dtype=float).T
 
 
 def as_two_dimensional(array: Array) -> Array:
@@ -85,28 +80,39 @@ def as_two_dimensional(array: Array) -> Array:
     return array[:, None] if array.ndim == 1 else array
 
 
-def reorder(X: Any, names: Names) -> Any:
-    """A frame with its columns in the order of `names`; anything else as it is."""
-    given = column_names(X)
-    positions = tuple(map(str, range(len(X.columns)))) if is_frame(X) else ()
+def matching_labels(X: Any, names: Names) -> list[Any] | None:
+    """The labels of a table's columns `names`, in that order; None if X is matched by position."""
+    given, labels = column_names(X), frames.labels(X)
+    positions = tuple(map(str, range(len(labels or ()))))
     if names is None:
         if given and set(given) == set(positions):
             raise ValueError(
-                f"X has its columns in the order {list(X.columns)}, and the mixture has no names "
-                "to match them by. Put them in its order, and pass X.to_numpy()."
+                f"X has its columns in the order {labels}, and the mixture has no names to match "
+                "them by. Put them in its order, and pass X.to_numpy()."
             )
-        return X
-    if given is None and set(names) == set(positions):
+        return None
+    if given is None and set(names) <= set(positions):
         given = positions
     if given is None or given == names:
-        return X
-    if set(given) != set(names):
+        return None
+    if labels is None or not set(names) <= set(given):
         raise ValueError(
             f"X has the columns {list(given)}, but the mixture needs {list(names)}. "
-            "Select or rename them, or pass an array to match by position."
+            "Add or rename them, or pass an array to match by position."
         )
-    label = dict(zip(given, X.columns, strict=True))
-    return X[[label[name] for name in names]]
+    label = dict(zip(given, labels, strict=True))
+    return [label[name] for name in names]
+
+
+def check_same_order(X: Any, values: Any, what: str) -> None:
+    """Raise if X and `values`, one for each row, have the same row labels in different orders."""
+    if (ours := frames.row_index(X)) is None or (theirs := frames.row_index(values)) is None:
+        return
+    if len(ours) == len(theirs) and not ours.equals(theirs) and ours.isin(theirs).all():
+        raise ValueError(
+            f"{what} has the index of X in another order. Match them by label with "
+            f"{what}.loc[X.index], or by position with {what}.to_numpy()."
+        )
 
 
 def refuse_huge_values(rows: Array, names: Names) -> None:
@@ -135,6 +141,17 @@ def check_total_weight(total: float) -> None:
         raise ValueError("sample_weight is zero for every row. Give some rows a positive weight.")
     if not 1e-250 < total < 1e250:
         raise ValueError(f"sample_weight sums to {total:g}. Rescale it by a common factor.")
+
+
+def effective_count(total: float, norm: float) -> float:
+    """Kish's (Σw)²/Σw², from the weights' sum and Euclidean norm."""
+    return (total / norm) ** 2
+
+
+def weight_norm(weights: Array) -> float:
+    """√Σw², without overflow."""
+    top = float(weights.max(initial=0))
+    return top and top * float(np.linalg.norm(weights.astype(float) / top))
 
 
 def check_weight_shape(shape: tuple[int, ...], n: int) -> None:
@@ -166,11 +183,15 @@ def as_row(values: Any, d: int, names: Names) -> Array:
 
 
 def like(X: Any, rows: Any, names: Names) -> Any:
-    """`rows`, whose columns follow `names`, laid out as X is."""
-    if not is_frame(X):
+    """`rows`, whose columns follow `names`, laid out as X is. A pandas frame keeps its others."""
+    if (labels := frames.labels(X)) is None:
         return rows[:, 0] if np.ndim(X) == 1 else rows
-    ordered = list(reorder(X, names).columns)
-    if ordered != list(X.columns):
-        rows = rows[:, [ordered.index(label) for label in X.columns]]
-    is_pandas = hasattr(X, "iloc") and not is_dask(X)
-    return type(X)(rows, index=X.index, columns=X.columns) if is_pandas else rows
+    position = {label: i for i, label in enumerate(matching_labels(X, names) or labels)}
+    filled = [label for label in labels if label in position]
+    if filled != list(position):
+        rows = rows[:, [position[label] for label in filled]]
+    if frames.row_index(X) is None:
+        return rows
+    frame = X.copy()
+    frame[filled] = rows
+    return frame

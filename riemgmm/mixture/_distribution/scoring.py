@@ -8,10 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from riemgmm._arrays import Array
-from riemgmm.mixture._data import table
+from riemgmm.mixture._data import frames, table
 from riemgmm.mixture._data.blocks import Block, BlockSizes
 from riemgmm.mixture._data.rows import LocalRows, Rows, Sums
 from riemgmm.mixture._data.threads import Workers, workers
+from riemgmm.mixture._distribution.distant import DISTANT, distant_log_odds
 from riemgmm.mixture._estep.choice import FeatureChooser, features_pay
 from riemgmm.mixture._estep.direct import DirectKernel
 from riemgmm.mixture._estep.kernel import Kernel, exponentiate, normalize
@@ -60,21 +61,30 @@ class Scorer:
             return self.direct.log_joint(block)[0]
         return self.fastest.log_joint(block)[0][:, : block.size]
 
+    def _comparable(self, block: Block, log_joint: Array) -> Array:
+        """`log_joint` (k, b), where distant rows are shifted so that its differences are right."""
+        if not log_joint.min() > -DISTANT and (far := ~(log_joint.max(0) > -DISTANT)).any():
+            log_joint[:, far] = distant_log_odds(self.densities, block.rows[far])
+        return log_joint
+
     def log_joint(self, block: Block) -> Array:
         """log(w_j·p_j), shape (b, k)."""
         return self._log_joint(block).T
 
     def logpdf(self, block: Block) -> Array:
         """Shape (b,)."""
-        return exponentiate(self._log_joint(block))[1]
+        values: Array = np.fmax(
+            exponentiate(self._log_joint(block))[1], -np.inf
+        )  # NaN is overflow.
+        return values
 
     def responsibilities(self, block: Block) -> Array:
         """Shape (b, k)."""
-        return normalize(self._log_joint(block)).T
+        return normalize(self._comparable(block, self._log_joint(block))).T
 
     def predict(self, block: Block) -> Array:
         """Shape (b,)."""
-        log_joint = self._log_joint(block)
+        log_joint = self._comparable(block, self._log_joint(block))
         if block.size < FEW_ROWS:
             labels: Array = log_joint.argmax(0)
         else:  # Several times faster than argmax along the short axis.
@@ -90,7 +100,7 @@ class Scorer:
     def expectation(self, block: Block, offsets: Array, loadings: Array | None) -> Array:
         """Σ_j r_j(offset_j + loading_j·z_j), shape (b, p), from (k, p) and (k, p, d)."""
         log_joint, terms = self.direct.log_joint(block)
-        shares = normalize(log_joint)
+        shares = normalize(self._comparable(block, log_joint))
         expected: Array = offsets.T @ shares
         if loadings is not None:
             weighted = np.multiply(terms.z, shares[:, None], out=terms.z).reshape(-1, block.size)
@@ -110,13 +120,13 @@ class Scorer:
 
         `whiten` says that the operation always uses the direct kernel.
         """
-        X = table.reorder(X, self.names)
-        if table.is_dask(X):
+        labels = table.matching_labels(X, self.names)
+        if frames.is_dask(X):
             from riemgmm.mixture._data.dask_rows import as_row_chunks, map_rows
 
-            X = self._check_width(as_row_chunks(X))
+            X = self._check_width(as_row_chunks(X, labels))
             return map_rows(partial(self._apply_here, operation, example, whiten, 1), X, example)
-        X = self._check_width(table.as_matrix(X))
+        X = self._check_width(table.as_matrix(X, labels))
         return self._apply_here(operation, example, whiten, None, X)
 
     def _check_width(self, X: Any) -> Any:
@@ -140,7 +150,7 @@ class Scorer:
             return ()
 
         with nullcontext(Workers()) if len(X) < FEW_ROWS else workers(n_threads) as team:
-            LocalRows(X, None, team).restricted(self.columns, True).sum(
+            LocalRows(X, None, team, keep_empty=True).restricted(self.columns, True).sum(
                 fill, self.block_sizes(len(X), whiten)
             )
         return out

@@ -5,6 +5,7 @@ import os
 import shutil
 import uuid
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +13,12 @@ from riemgmm._arrays import Array
 from riemgmm._checks import choose
 from riemgmm.mixture._covariance import COVARIANCE_TYPES
 from riemgmm.mixture._data.table import Names
-from riemgmm.mixture._distribution.validation import Checked, check_blocks
+from riemgmm.mixture._distribution.validation import Checked, check_blocks, finite
 
 FORMAT = "riemgmm.Mixture"
 VERSION = 1
+ARRAYS = ("weights", "means", "covariances")
+KEYS = {"format", "version", "covariance_type", "column_names", *ARRAYS}
 
 
 def write(
@@ -36,6 +39,8 @@ def write(
         "means": means.tolist(),
         "covariances": covariances.tolist(),
     }
+    if Path(path).exists() and not Path(path).is_file():
+        raise ValueError(f"{path} is not a regular file, and saving would replace it. Name a file.")
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"The folder {target.parent} does not exist. Create it first.")
@@ -62,17 +67,30 @@ def read(path: str | os.PathLike[str]) -> Checked:
         ) from error
     if not isinstance(record, dict) or record.get("format") != FORMAT:
         raise ValueError(f"{path} is not a file from Mixture.save: it lacks the format {FORMAT!r}.")
-    if record.get("version") != VERSION:
+    if type(record.get("version")) is not int or record["version"] != VERSION:
         raise ValueError(
             f"{path} has format version {record.get('version')!r}, and this riemgmm reads version "
             f"{VERSION}. Upgrade riemgmm to open a newer file."
         )
     try:
+        if extra := set(record) - KEYS:
+            raise ValueError(f"It has the unknown keys {sorted(extra)}")
         kind = choose("covariance_type", record["covariance_type"], COVARIANCE_TYPES)
-        k, d = np.shape(record["means"])
-        blocks = kind.expand(np.array(record["covariances"], dtype=float), k, d)
-        return check_blocks(
-            record["weights"], record["means"], blocks, kind, record["column_names"]
-        )
+        weights, means, covariances = (_numbers(record, key) for key in ARRAYS)
+        if means.ndim != 2 or covariances.shape != kind.compact_shape(*means.shape):
+            raise ValueError(
+                f"{kind.name} covariances of shape {covariances.shape} do not suit means of shape "
+                f"{means.shape}"
+            )
+        names = record["column_names"]
+        if names is not None and not (type(names) is list and all(type(n) is str for n in names)):
+            raise ValueError("column_names must be a list of strings, or null")
+        return check_blocks(weights, means, kind.expand(covariances, *means.shape), kind, names)
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged ({error!r}). Restore it, or save it again.") from error
+
+
+def _numbers(record: dict[str, Any], key: str) -> Array:
+    if not set(map(type, np.array(record[key], object).flat)) <= {int, float}:
+        raise ValueError(f"{key} must be numbers in rows of one length")
+    return finite(record[key], key)

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from riemgmm._arrays import TOLERANCE, Array, cholesky, diagonals, is_symmetric, symmetrize
-from riemgmm.mixture._covariance import CovarianceType
+from riemgmm._arrays import TOLERANCE, Array, cholesky, diagonals, is_symmetric, outer, symmetrize
+from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
 from riemgmm.mixture._data import table
 
 Columns: TypeAlias = int | str | Iterable[int] | Iterable[str]
@@ -43,29 +43,41 @@ def check_parameters(
     means, covariances = finite(means, "means"), finite(covariances, "covariances")
     if means.ndim == 1:
         means = means[:, None]
-    if means.shape[1:] == (1,) and covariances.shape in (means.shape, means.shape[:1]):
-        covariances = covariances.reshape(-1, 1, 1)
-    if means.ndim == 2 and covariances.shape != (expected := (*means.shape, means.shape[1])):
+    if means.ndim != 2 or not means.size:
+        return check_blocks(weights, means, covariances, kind, names)
+    k, d = means.shape
+    if d == 1 and covariances.shape in ((k,), (k, 1)):
+        covariances = covariances.reshape(k, 1, 1)
+    if covariances.shape == (k, d, d):
+        blocks = conforming_blocks(covariances[:, None], COVARIANCE_TYPES["full"], kind)
+    elif covariances.shape == kind.compact_shape(k, d):
+        blocks = kind.expand(covariances, k, d)
+    else:
+        shapes = " or ".join(map(str, dict.fromkeys([(k, d, d), kind.compact_shape(k, d)])))
         raise ValueError(
-            f"For means of shape {means.shape}, covariances must have shape {expected} whatever "
-            f"their type; got {covariances.shape}."
+            f"For means of shape {means.shape}, {kind.name!r} covariances must have shape "
+            f"{shapes}; got {covariances.shape}."
         )
-    blocks = conforming_blocks(covariances, kind) if means.ndim == 2 and means.size else covariances
     return check_blocks(weights, means, blocks, kind, names)
 
 
-def conforming_blocks(covariances: Array, kind: CovarianceType) -> Array:
-    """The blocks of covariances (k, d, d) that are of this type, up to rounding."""
-    k, d, _ = covariances.shape
-    blocks = kind.expand(kind.compact(kind.blocks(covariances)), k, d)
-    scales = np.sqrt(abs(diagonals(covariances)))
-    slack = TOLERANCE * scales[..., None] * scales[..., None, :]
-    if len(wrong := np.flatnonzero((abs(kind.matrices(blocks) - covariances) > slack).any((1, 2)))):
+def conforming_blocks(blocks: Array, source: CovarianceType, kind: CovarianceType) -> Array:
+    """The `blocks` of type `source` as those of type `kind`, which they must be up to rounding."""
+    _, g, e, _ = blocks.shape
+    if kind.block_shape(g * e) == (g, e):
+        found = rebuilt = np.broadcast_to(kind.distinct(blocks), blocks.shape)
+    else:
+        blocks = source.matrices(blocks)
+        found = np.broadcast_to(kind.distinct(own := kind.blocks(blocks)), own.shape)
+        rebuilt = kind.matrices(found)
+    scales = np.sqrt(abs(diagonals(blocks)))
+    differ = (abs(rebuilt - blocks) > TOLERANCE * outer(scales, scales)).reshape(len(blocks), -1)
+    if len(wrong := np.flatnonzero(differ.any(1))):
         raise ValueError(
             f"The covariances of components {wrong.tolist()} are not of type {kind.name!r}. "
             "Pass covariance_type='full', or make them so."
         )
-    return blocks
+    return found
 
 
 def check_blocks(
@@ -82,8 +94,11 @@ def check_blocks(
             f"weights must not be negative and must sum to 1; the least is {weights.min():g} and "
             f"the sum {weights.sum():g}. Divide them by their sum."
         )
-    for j, block in enumerate(finite(blocks, "covariances")):
-        check_covariances(block, f"Covariance {j}")
+    try:
+        check_covariances(finite(kind.distinct(blocks), "covariances"), "A covariance")
+    except ValueError:  # Find which.
+        for j, block in enumerate(finite(blocks, "covariances")):
+            check_covariances(block, f"Covariance {j}")
     if names is not None:
         given, names = names, tuple(map(str, names))
         if isinstance(given, str) or not len(set(names)) == len(names) == means.shape[1]:

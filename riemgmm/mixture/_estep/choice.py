@@ -21,7 +21,7 @@ Both: TypeAlias = tuple[Array, Whitened]
 def features_pay(n: int, count: int, g: int, e: int, itemsize: int, kept: bool) -> bool:
     """Whether features beat whitening. Unless `kept`, they must also repay being built."""
     if kept:
-        return e <= LARGEST_FEATURE_BLOCK
+        return e <= LARGEST_FEATURE_BLOCK and n * count * g * e >= 2**11
     worth_a_basis = n * count * g * e >= 2**16
     return worth_a_basis and e <= LARGEST_FEATURE_BLOCK and 48 * count >= itemsize * (e + 4)
 

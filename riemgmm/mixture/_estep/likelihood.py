@@ -64,18 +64,24 @@ class _Pass:
 class Likelihood:
     """Passes over `rows`. It alone chooses kernels, keeps blocks and counts work.
 
-    After each pass, `on_pass` is told how many mixtures shared it.
+    After each pass, `on_pass` is told how many mixtures shared it. `n` counts the rows that are
+    not empty, if some may be.
     """
 
     def __init__(
-        self, rows: Rows, total_weight: float, on_pass: Callable[[int], None] | None = None
+        self,
+        rows: Rows,
+        total_weight: float,
+        on_pass: Callable[[int], None] | None = None,
+        n: int | None = None,
     ) -> None:
         self.rows = rows
         self.passes = 0
         self.on_pass = on_pass
         self._exact_streak = 0
         # Weights are scaled to a mean of 1, which float32 can hold.
-        self._weight_scale = rows.n / total_weight
+        self._n = n or rows.n
+        self._weight_scale = self._n / total_weight
         self._choosers: dict[int, list[FeatureChooser]] = {}
 
     def is_large(self, k: int) -> bool:
@@ -118,8 +124,8 @@ class Likelihood:
         return self._sweep(shape, densities, kernel, keep, shifts=shifts, direction=forms).products
 
     def _keeps(self, row_bytes: int, single: bool) -> bool:
-        """Whether to keep blocks: if they fit, once more passes are likely to follow."""
-        likely = single or self._exact_streak >= 2
+        """Whether to keep blocks: if they fit, once more passes are likely or they cost little."""
+        likely = single or self._exact_streak >= 2 or self.rows.n * row_bytes < 2**14
         return likely and self.rows.can_keep_blocks and self.rows.n * row_bytes <= KEPT_BYTES
 
     def _kernel(self, densities: Densities, single: bool) -> tuple[Kernel[Any], bool]:
@@ -157,7 +163,7 @@ class Likelihood:
         self._exact_streak = 0 if complete.single else self._exact_streak + 1
         if self.on_pass is not None:
             self.on_pass(len(value))
-        n, products = self.rows.n, gappy
+        n, products = self._n, gappy
         if isinstance(whole, np.ndarray):
             products = complete.moments(whole) + gappy
             if complete.single:

@@ -41,6 +41,10 @@ SINGLE_GAIN = 1e-6
 # After this many failed trials in float32, rounding may be what fails, and not the step.
 SINGLE_TRIALS = 4
 IDLE_STEPS = 4
+# A smaller budget of steps buys neither a race of starts, nor a memory for L-BFGS. Each step is
+# then EM's followed by Newton's, so that a loop of such short fits still converges.
+FEW_STEPS = 6
+NEWTON = TrustRegions(initial_radius=0.3, max_inner=20)
 
 Escape: TypeAlias = Callable[[EStep], Parameters | None]
 
@@ -115,8 +119,13 @@ class _Stages(Solver):
         self.exact, self.settings, self.escape = exact, settings, escape
         large = exact.penalised.likelihood.is_large(exact.model.k)
         # Trust regions compare small differences, which float32 would blur.
-        single = large and settings.max_iter and not isinstance(settings.solver, TrustRegions)
+        single = (
+            large
+            and settings.max_iter >= FEW_STEPS
+            and not isinstance(settings.solver, TrustRegions)
+        )
         self.first = exact.in_single_precision() if single else exact
+        self._is_short = settings.max_iter < FEW_STEPS and isinstance(settings.solver, LBFGS)
         self.here: MixtureEvaluation
         self.errors: list[float] = []
         self.remaining = math.inf
@@ -204,8 +213,10 @@ class _Stages(Solver):
             reached = here.cost
             while (there := evaluator.at(here.em_point())).cost <= here.cost + slack:
                 gain, here = here.cost - there.cost, there
+                if self._is_short and gain <= EM_GAIN:
+                    here = next(NEWTON.steps(evaluator, here), here)
                 yield here
-                if gain <= (0 if solver is None else EM_GAIN):
+                if gain <= (0 if solver is None or self._is_short else EM_GAIN):
                     break
             # EM ignores that ν depends on the parameters, so gradient steps finish its work.
             if solver or here.found.borrowed:

@@ -47,10 +47,10 @@ class PseudoRows:
 
     @classmethod
     def of(cls, data: Dataset, pooled: Callable[[], Array]) -> "PseudoRows":
-        """For `data`. An incomplete row is worth the usual share of its cells, to the fourth."""
+        """For `data`. An incomplete row is worth the usual share of its cells, to the sixth."""
         shares = data.observed_shares if data.survey.has_missing else np.ones(1)
         gappy = shares[shares < 1]
-        return cls(data.n_counted, pooled, float(gappy.mean()) ** 4 if len(gappy) else 1.0)
+        return cls(data.n_counted, pooled, float(gappy.mean()) ** 6 if len(gappy) else 1.0)
 
     def at(
         self, model: Model, whiteners: Array, counts: Array, incomplete: Array | None

@@ -66,9 +66,9 @@ def em_steps(
         return [each for group in groups for each in em_steps(objective, group, steps)]
     stack = Parameters.stack([each.parameters for each in candidates])
     before: Array = np.array(-np.inf)
-    for _ in range(steps):
+    for _ in range(steps or 1):
         found = objective.e_step(stack)
-        stack = objective.m_step(found)
+        stack = objective.m_step(found) if steps else stack
         if abs(found.value - before).max() < SETTLED:
             break
         before = found.value

@@ -5,10 +5,11 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import NamedTuple
 
-from riemgmm.mixture._local.descent import Descent, Settings, descend
+from riemgmm.mixture._local.descent import FEW_STEPS, Descent, Settings, descend
 from riemgmm.mixture._local.mean_manifold import place_means
+from riemgmm.mixture._local.penalised import PenalisedLikelihood
 from riemgmm.mixture._search.evidence import merit
-from riemgmm.mixture._search.halving import Candidate, em_steps, halve
+from riemgmm.mixture._search.halving import Candidate, advance, em_steps, halve
 from riemgmm.mixture._search.rare import add_rare_clusters
 from riemgmm.mixture._search.split_merge import leave_saddle, split_and_merge
 from riemgmm.mixture._search.starts import draw_starts
@@ -23,12 +24,13 @@ class Optimum(NamedTuple):
 
     strategy: str
     descent: Descent
-    merit: float
+    objective: PenalisedLikelihood
 
     def beats(self, other: "Optimum") -> bool:
-        """Whether it is better by both measures."""
-        likelier = self.descent.end.log_likelihood > other.descent.end.log_likelihood
-        return bool(likelier) and self.merit > other.merit
+        """Whether it is likelier, and has more merit too."""
+        ours, theirs = self.descent.end, other.descent.end
+        likelier = ours.log_likelihood > theirs.log_likelihood + 1e-9
+        return bool(likelier and merit(self.objective, ours) > merit(self.objective, theirs))
 
 
 class Outcome(NamedTuple):
@@ -63,7 +65,11 @@ def find_optima(
     alone = search.model.k == 1 or (strategy and n_init)
     size, outcome = 1 if alone else search.effort(AMPLE, 4, search.effort(CHEAP, 8, 40)), Outcome()
     for first in range(0, n_init or 1, size):
-        ranked = _race(search, [*extra, *draw_starts(search, size, strategy, first)])
+        starts, raced = (
+            [*extra, *draw_starts(search, size, strategy, first)],
+            settings.max_iter >= FEW_STEPS,
+        )
+        ranked = _race(search, starts) if raced else advance(search.sample, starts, steps=0)
         outcome, extra = finish(search, settings, ranked, outcome), ()
         if outcome.interrupted:
             break
@@ -80,7 +86,7 @@ def finish(
         start = place_means(waiting.pop(0).parameters, search.model, search.rng)
         left = replace(settings, max_iter=settings.max_iter - outcome.steps)
         descent = descend(search.exact, start, left, partial(leave_saddle, search))
-        found = Optimum(candidate.strategy, descent, float(merit(search.exact, descent.end)))
+        found = Optimum(candidate.strategy, descent, search.exact)
         outcome = outcome._replace(optima=(*outcome.optima, found))
         if outcome.interrupted:
             break

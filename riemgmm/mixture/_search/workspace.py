@@ -8,6 +8,7 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm.mixture._data.dataset import Dataset
+from riemgmm.mixture._data.rows import Rows
 from riemgmm.mixture._estep.likelihood import Likelihood
 from riemgmm.mixture._local.penalised import PenalisedLikelihood
 from riemgmm.mixture._model.floor import Floor
@@ -26,7 +27,12 @@ class Workspace:
         self, data: Dataset, rng: np.random.Generator, count_passes: Callable[[float], None]
     ) -> None:
         self.data, self.rng, self.count_passes = data, rng, count_passes
-        self.all_rows = Likelihood(data.merged_rows, data.survey.total_weight, count_passes)
+        self.all_rows = self.passes_over(data.merged_rows)
+
+    def passes_over(self, rows: Rows) -> Likelihood:
+        """Passes over `rows`, which hold all the data."""
+        survey = self.data.survey
+        return Likelihood(rows, survey.total_weight, self.count_passes, survey.n_rows)
 
     @cached_property
     def sample(self) -> Likelihood:

@@ -1,27 +1,24 @@
-"""A drop-in for scikit-learn's `GaussianMixture`, over `riemgmm.fit`."""
+"""The estimator."""
 
 import dataclasses
+import math
+import warnings
 from typing import Any, Self
 
 import numpy as np
-
-from riemgmm.mixture._distribution.validation import check_covariances
-
-try:
-    from sklearn.base import BaseEstimator, DensityMixin
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.utils.validation import check_is_fitted, validate_data
-except ImportError as error:
-    raise ImportError(
-        "riemgmm.sklearn needs scikit-learn 1.6 or later. Install the extra riemgmm[sklearn]."
-    ) from error
+from sklearn import mixture as sklearn_mixture
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from riemgmm._arrays import Array, Seed, invert_lower, symmetrize
 from riemgmm._checks import choose, whole_number
 from riemgmm._pickling import Versioned
 from riemgmm.mixture import FitState, Mixture
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
-from riemgmm.mixture._data import table
+from riemgmm.mixture._data import frames, table
+from riemgmm.mixture._data.blocks import Part
+from riemgmm.mixture._distribution.validation import finite
 from riemgmm.mixture._fit import fit_quietly
 from riemgmm.mixture._given import fixed_names
 from riemgmm.mixture._model.model import Model
@@ -29,14 +26,26 @@ from riemgmm.mixture._options import Options
 from riemgmm.mixture._report import warn_about
 from riemgmm.mixture._result import information_criteria
 from riemgmm.mixture._search.partitions import STRATEGIES
-
-__all__ = ["GaussianMixture"]
+from riemgmm.sklearn._parameters import as_blocks, initial_mixture, inverses
 
 INIT_PARAMS = {"race": None, "random_from_data": "random-rows"} | {n: n for n in STRATEGIES}
+# The private methods through which scikit-learn's class runs EM and scores.
+EM_STEPS = (
+    "_initialize_parameters",
+    "_initialize",
+    "_e_step",
+    "_m_step",
+    "_compute_lower_bound",
+    "_estimate_log_prob",
+    "_estimate_log_weights",
+    "_estimate_weighted_log_prob",
+    "_estimate_log_prob_resp",
+)
+SOURCES = ("weights_", "means_", "covariances_", "precisions_cholesky_")
 
 
-class GaussianMixture(Versioned, DensityMixin, BaseEstimator):  # type: ignore[misc]
-    """scikit-learn's `GaussianMixture`, with its parameters, methods and fitted attributes.
+class GaussianMixture(Versioned, sklearn_mixture.GaussianMixture):  # type: ignore[misc]
+    """A subclass of scikit-learn's `GaussianMixture`, with its parameters, methods and attributes.
 
     `tol`, `max_iter`, `n_init`, `reg_covar`, `solver` and `fixed` are as in `riemgmm.fit`; `fixed`
     holds the `*_init` values. `mixture_` is the fitted `Mixture`, and `result_` the `FitResult`.
@@ -79,15 +88,29 @@ class GaussianMixture(Versioned, DensityMixin, BaseEstimator):  # type: ignore[m
         self.solver = solver
         self.fixed = fixed
 
+    def _state(self) -> dict[str, Any]:
+        """Without timings or caches, so that equal fits hash alike."""
+        state = {name: value for name, value in vars(self).items() if name != "_assigned"}
+        if "result_" in state:
+            history = tuple(each._replace(seconds=math.nan) for each in self.result_.history)
+            state["result_"] = dataclasses.replace(self.result_, history=history)
+        return state
+
+    def _restore(self, state: Any, version: int) -> None:
+        if not version and "_source" in state:
+            state["_source"] += (state["precisions_cholesky_"].copy(),)
+        super()._restore(state, version)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan, tags.array_api_support = True, False
         return tags
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the rows of X, shape (n, d)."""
         k, kind = whole_number("n_components", self.n_components, 1), self._kind()
         whole_number("verbose_interval", self.verbose_interval, 1)
+        self._warn_of_overrides()
         warm = self.warm_start and hasattr(self, "converged_")
         X = self._rows(X, reset=not warm)
         options = Options(
@@ -98,6 +121,7 @@ class GaussianMixture(Versioned, DensityMixin, BaseEstimator):  # type: ignore[m
             reg_covar=self.reg_covar,
             tol=self.tol,
             max_iter=self.max_iter,
+            progress=False,
             rng=_seed(self.random_state),
         )
         start = self.mixture_ if warm else self._start(X, k, kind, options)
@@ -129,12 +153,12 @@ class GaussianMixture(Versioned, DensityMixin, BaseEstimator):  # type: ignore[m
 
     def score_samples(self, X: Any) -> Any:
         """The log density of each row, shape (n,)."""
-        return self.mixture_.logpdf(self._rows(X))
+        return self._log_densities(self._rows(X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log density."""
-        total, n = self._log_likelihood(X, sample_weight)
-        return total / n
+        log_likelihood, total_weight, _ = self._totals(X, sample_weight)
+        return log_likelihood / total_weight
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """The Bayesian information criterion on X; lower is better."""
@@ -152,16 +176,60 @@ class GaussianMixture(Versioned, DensityMixin, BaseEstimator):  # type: ignore[m
 
     @property
     def mixture_(self) -> Mixture:
-        """The `Mixture` of `weights_`, `means_` and `covariances_`, even if they were assigned."""
-        if not hasattr(self, "covariances_"):  # The full check is slow beside one row.
-            check_is_fitted(self, "covariances_")
-        current = self.weights_, self.means_, self.covariances_
-        source = getattr(self, "_source", None)
-        if source is None or not all(map(np.array_equal, current, source)):
-            kind, (k, d) = self._kind(), np.shape(self.means_)
-            covariances = _matrices("covariances_", self.covariances_, kind, k, d)
-            return Mixture(self.weights_, self.means_, covariances, kind.name, self._names())
-        return self.result_.mixture
+        """The `Mixture` of the fitted attributes, even if they were assigned."""
+        if not hasattr(self, "means_"):  # The full check is slow beside one row.
+            check_is_fitted(self, "means_")
+        current: list[Any] = [getattr(self, name, None) for name in SOURCES]
+        if all(same := list(map(np.array_equal, current, getattr(self, "_source", [np.nan] * 4)))):
+            return self.result_.mixture
+        built_from, built = getattr(self, "_assigned", ([np.nan], None))
+        if built is None or not all(map(np.array_equal, current, built_from)):
+            built = self._from_attributes(by_precisions=current[2] is None or same[2] > same[3])
+            self._assigned: tuple[list[Any], Any] = list(map(np.array, current)), built
+        mixture: Mixture = built
+        return mixture
+
+    def _from_attributes(self, by_precisions: bool) -> Mixture:
+        kind, (k, d) = self._kind(), np.shape(self.means_)
+        if by_precisions:
+            roots = as_blocks("precisions_cholesky_", self.precisions_cholesky_, kind, k, d)
+            covariances = inverses(roots @ roots.mT, kind, k, d)
+        else:
+            covariances = self.covariances_
+        weights = finite(self.weights_, "weights_")
+        return Mixture(
+            weights / (weights.sum() or 1), self.means_, covariances, kind.name, self._names()
+        )
+
+    def _initialize(self, *arguments: Any, **options: Any) -> None:
+        self._as_parent("_initialize", arguments, options)
+
+    def _m_step(self, *arguments: Any, **options: Any) -> None:
+        self._as_parent("_m_step", arguments, options)
+
+    def _as_parent(self, name: str, arguments: Any, options: Any) -> None:
+        """For code that drives scikit-learn's EM by hand, which needs a number as `reg_covar`."""
+        own, self.reg_covar = self.reg_covar, 1e-6 if self.reg_covar is None else self.reg_covar
+        try:
+            getattr(super(), name)(*arguments, **options)
+        finally:
+            self.reg_covar = own
+
+    def _warn_of_overrides(self) -> None:
+        own = type(self)
+        if own is not GaussianMixture and (
+            names := [
+                n
+                for n in EM_STEPS
+                if getattr(own, n, None) is not getattr(GaussianMixture, n, None)
+            ]
+        ):
+            message = (
+                f"{own.__name__} overrides {', '.join(names)}, which riemgmm does not call, as it "
+                "does not run scikit-learn's EM. Subclass sklearn.mixture.GaussianMixture instead, "
+                "or use fixed= to keep parameters as they are."
+            )
+            warnings.warn(message, stacklevel=3)
 
     def _kind(self) -> CovarianceType:
         return choose("covariance_type", self.covariance_type, COVARIANCE_TYPES)
@@ -172,42 +240,31 @@ class GaussianMixture(Versioned, DensityMixin, BaseEstimator):  # type: ignore[m
     def _rows(self, X: Any, reset: bool = False) -> Any:
         # scikit-learn's own conversion would cost more than scoring a few rows does.
         X = table.as_numbers(X, "X") if np.ma.isMaskedArray(X) else X
-        plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f"
-        if (plain or table.is_frame(X)) and all(X.shape):
-            validate_data(self, X, reset=reset, skip_check_array=True)
-            return table.as_matrix(X)
+        if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and X.size:
+            # So would its search for column names, where there can be none.
+            if reset and not hasattr(self, "feature_names_in_"):
+                self.n_features_in_ = X.shape[1]
+            elif reset or self._names() or X.shape[1] != getattr(self, "n_features_in_", None):
+                validate_data(self, X, reset=reset, skip_check_array=True)
+            return X
+        if frames.labels(X) and not frames.is_dask(X) and len(rows := table.as_matrix(X)):
+            validate_data(self, rows if frames.fields(X) else X, reset=reset, skip_check_array=True)
+            return rows
         return validate_data(self, X, reset=reset, ensure_all_finite=False)
 
     def _start(self, X: Array, k: int, kind: CovarianceType, options: Options) -> Any:
-        """The start that the `*_init` parameters give, completed from the data."""
-        weights, means, covariances, d = self.weights_init, self.means_init, None, X.shape[1]
-        given = {"weights": weights, "means": means, "covariances": self.precisions_init}
+        given = {
+            "weights": self.weights_init,
+            "means": self.means_init,
+            "covariances": self.precisions_init,
+        }
         if any(given.get(name, ()) is None for name in fixed_names(self.fixed)):
             raise ValueError(
                 f"fixed={self.fixed!r} needs the matching *_init parameters. Set them."
             )
-        if weights is None and means is None and self.precisions_init is None:
+        if all(value is None for value in given.values()):
             return options.init
-        _check_shape("weights_init", weights, (k,))
-        _check_shape("means_init", means, (k, d))
-        if self.precisions_init is not None:
-            precisions = _matrices("precisions_init", self.precisions_init, kind, k, d)
-            check_covariances(precisions, "precisions_init")
-            covariances = np.linalg.inv(precisions)
-        if weights is None or means is None or covariances is None:
-            if means is not None:
-                # Each mean's own rows give it a weight and a covariance.
-                whole = fit_quietly(X, 1, COVARIANCE_TYPES["diag"], options).mixture
-                cells = Mixture(np.full(k, 1 / k), means, whole.covariances.repeat(k, 0), "diag")
-                labels = cells.predict(X)
-                everyone_has_rows = len(np.unique(labels)) == k
-                options = dataclasses.replace(options, init=labels if everyone_has_rows else cells)
-            drawn = fit_quietly(X, k, kind, dataclasses.replace(options, max_iter=0)).mixture
-            weights = drawn.weights if weights is None else weights
-            means = drawn.means if means is None else means
-            if covariances is None:
-                return Mixture(weights, means, drawn.covariances, drawn.covariance_type)
-        return Mixture(weights, means, covariances, kind.name)
+        return initial_mixture(X, k, kind, options, *given.values())
 
     def _publish(self, mixture: Mixture, kind: CovarianceType, X: Array) -> None:
         blocks, factors = mixture._blocks, mixture._parameters.factors
@@ -219,23 +276,31 @@ class GaussianMixture(Versioned, DensityMixin, BaseEstimator):  # type: ignore[m
         self.covariances_ = kind.compact(blocks)
         self.precisions_cholesky_ = kind.compact(roots)
         self.precisions_ = kind.compact(symmetrize(roots @ roots.mT))
-        self._source = mixture.weights, mixture.means, self.covariances_.copy()
+        self._source = tuple(getattr(self, name).copy() for name in SOURCES)
 
-    def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
-        densities = self.score_samples(X)
-        if sample_weight is None:
-            return float(densities.sum()), len(densities)
-        weights = table.as_numbers(sample_weight, "sample_weight").astype(float)
-        table.check_weight_shape(weights.shape, len(densities))
-        table.check_weights(weights)
-        table.check_total_weight(weights.sum())
-        return float(weights @ densities), float(weights.sum())
+    def _log_densities(self, rows: Array) -> Any:
+        densities, total = self.mixture_.logpdf(rows), float(np.sum(self.weights_))
+        # Assigned weights count as they are, as in scikit-learn.
+        return densities if math.isclose(total, 1) else densities + math.log(total)
+
+    def _totals(self, X: Any, sample_weight: Any) -> tuple[float, float, float]:
+        """The log-likelihood, the total weight and Kish's count, of the rows that have a value."""
+        rows, weights = self._rows(X), None
+        if sample_weight is not None:
+            weights = table.as_numbers(sample_weight, "sample_weight")
+            table.check_weight_shape(weights.shape, len(rows))
+            table.check_weights(weights)
+        counted, densities = Part(rows, weights, 0).counted_weights(), self._log_densities(rows)
+        weights = np.ones(len(rows)) if counted is None else counted
+        table.check_total_weight(total := float(weights.sum()))
+        effective = table.effective_count(total, table.weight_norm(weights))
+        return float(weights @ np.where(weights > 0, densities, 0)), total, effective
 
     def _criteria(self, X: Any, sample_weight: Any) -> tuple[float, float]:
-        total, n = self._log_likelihood(X, sample_weight)
+        log_likelihood, *counts = self._totals(X, sample_weight)
         as_fitted = hasattr(self, "result_") and self.mixture_ is self.result_.mixture
         model = self.result_ if as_fitted else Model(self._kind(), *np.shape(self.means_))
-        return information_criteria(total, model.n_parameters, n)
+        return information_criteria(log_likelihood, model.n_parameters, *counts)
 
     def _print_step(self, state: FitState) -> None:
         if state.iteration % self.verbose_interval == 0:
@@ -244,18 +309,8 @@ class GaussianMixture(Versioned, DensityMixin, BaseEstimator):  # type: ignore[m
 
 
 def _seed(random_state: Any) -> Seed:
-    if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**31 - 1))
+    """As in scikit-learn, None draws from NumPy's global state."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int(check_random_state(random_state).randint(2**31 - 1))
     seed: Seed = random_state
     return seed
-
-
-def _check_shape(name: str, values: Any, shape: tuple[int, ...]) -> None:
-    if values is not None and np.shape(values) != shape:
-        raise ValueError(f"{name} must have shape {shape}; got {np.shape(values)}.")
-
-
-def _matrices(name: str, compact: Any, kind: CovarianceType, k: int, d: int) -> Array:
-    """(k, d, d) from scikit-learn's shape for this covariance type."""
-    _check_shape(name, compact, kind.compact_shape(k, d))
-    return kind.matrices(kind.expand(np.asarray(compact, dtype=float), k, d))

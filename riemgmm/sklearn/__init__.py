@@ -1,0 +1,12 @@
+"""A drop-in for scikit-learn's `GaussianMixture`, over `riemgmm.fit`."""
+
+try:
+    from sklearn.utils.validation import validate_data  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        "riemgmm.sklearn needs scikit-learn 1.6 or later. Install the extra riemgmm[sklearn]."
+    ) from error
+
+from riemgmm.sklearn._gaussian_mixture import GaussianMixture
+
+__all__ = ["GaussianMixture"]
