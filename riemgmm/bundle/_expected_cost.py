@@ -1,12 +1,12 @@
 """E_p[F], less a multiple of the entropy, with its natural gradient and three Hessians."""
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from riemgmm._arrays import Array, Seed, identity, symmetrize
+from riemgmm._caching import cached_property
 from riemgmm.bundle._connections import (
     Connection,
     geodesic,

@@ -2,12 +2,12 @@
 
 import math
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
 from riemgmm._arrays import Array, Seed
+from riemgmm._caching import cached_property
 from riemgmm.manifolds._validation import TOLERANCE, finite_copy, shaped_copy
 
 Point = TypeVar("Point")

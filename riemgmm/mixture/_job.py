@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from riemgmm._caching import cached_property
 from riemgmm.mixture import _given as given
 from riemgmm.mixture._columns import Columns
 from riemgmm.mixture._covariance import CovarianceType

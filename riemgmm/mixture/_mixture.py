@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from riemgmm._arrays import Array, Seed, cholesky, clear_of_rounding, symmetrize
+from riemgmm._caching import cached_property
 from riemgmm._checks import choose, whole_number
 from riemgmm._pickling import Versioned
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType

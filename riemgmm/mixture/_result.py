@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from riemgmm._arrays import Array
+from riemgmm._caching import cached_property
 from riemgmm._pickling import Versioned
 from riemgmm.mixture._mixture import Mixture
 from riemgmm.optimize import Record, StopReason

@@ -2,12 +2,13 @@
 
 import math
 from abc import abstractmethod
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from riemgmm._arrays import Array, clear_of_rounding, identity
+from riemgmm._caching import cached_property
 from riemgmm._checks import non_negative, whole_number
 from riemgmm.manifolds import Gaussian, Product
 from riemgmm.manifolds._product import Points

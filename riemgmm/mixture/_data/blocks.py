@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from riemgmm._arrays import Array
+from riemgmm._caching import cached_property
 
 # Matrix products run on tiles of this many rows, so block sizes are multiples of it.
 TILE = 128

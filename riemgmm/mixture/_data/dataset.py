@@ -1,12 +1,12 @@
 """The caller's data, checked and made ready for any number of fits."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from riemgmm._arrays import Array
+from riemgmm._caching import cached_property
 from riemgmm.mixture._data import frames, table
 from riemgmm.mixture._data.distinct import distinct_rows
 from riemgmm.mixture._data.resolution import SMALLEST_GAP, Resolution, count_rows, measure

@@ -2,12 +2,12 @@
 
 import dataclasses
 import math
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from riemgmm._arrays import Array, identity, matvec
+from riemgmm._caching import cached_property
 from riemgmm.manifolds import Gaussians, Product, Sphere
 from riemgmm.manifolds._product import Points
 from riemgmm.mixture._local import derivatives

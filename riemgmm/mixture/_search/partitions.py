@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
 from riemgmm._arrays import Array, cholesky, identity, invert_lower
+from riemgmm._caching import cached_property
 from riemgmm.mixture._data.dataset import Dataset
 
 LARGEST_WHITENED = 512

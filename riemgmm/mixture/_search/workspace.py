@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 
 import numpy as np
 
 from riemgmm._arrays import Array
+from riemgmm._caching import cached_property
 from riemgmm.mixture._data.dataset import Dataset
 from riemgmm.mixture._data.rows import Rows
 from riemgmm.mixture._estep.likelihood import Likelihood
