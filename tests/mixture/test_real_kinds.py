@@ -92,6 +92,12 @@ def test_more_columns_than_rows_in_a_cluster(kind, r):
     assert index(r.normal(size=(150, 100)) + 1.5 * z[:, None], z, covariance_type=kind) == 1
 
 
+def test_covariances_that_memorise_their_rows_do_not_win():
+    z = np.arange(60) % 2
+    for r in map(np.random.default_rng, range(8)):
+        assert index(r.normal(size=(60, 14)) + 1.5 * z[:, None], z) > 0.8
+
+
 def test_blobs_as_wide_as_embeddings():
     assert index(*make_blobs(1000, 384, centers=4, random_state=0)) == 1
 
