@@ -1,8 +1,16 @@
 """Find repeated rows."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from riemgmm._arrays import Array
+
+
+@lru_cache(16)
+def _multipliers(d: int) -> Array:
+    odd: Array = 2 * np.random.default_rng(0).integers(2**63, size=d, dtype=np.uint64) + 1
+    return odd
 
 
 def distinct_rows(rows: Array, weights: Array | None = None) -> tuple[Array, Array]:
@@ -13,8 +21,7 @@ def distinct_rows(rows: Array, weights: Array | None = None) -> tuple[Array, Arr
     """
     values = np.add(rows, 0.0, dtype=float, order="C")  # Adding 0 turns −0 into 0.
     bits = values.view(np.uint64)
-    multipliers = np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64)
-    order = ((bits ^ (bits >> np.uint64(32))) @ (2 * multipliers + 1)).argsort()
+    order = ((bits ^ (bits >> np.uint64(32))) @ _multipliers(bits.shape[1])).argsort()
     ordered = bits.take(order, 0)
     differences = np.einsum("ij->i", ordered[1:] != ordered[:-1])
     starts = np.flatnonzero(np.concatenate([[True], differences]))

@@ -165,7 +165,9 @@ class Likelihood:
             self.on_pass(len(value))
         n, products = self._n, gappy
         if isinstance(whole, np.ndarray):
-            products = complete.moments(whole) + gappy
+            products = complete.moments(whole)
+            if isinstance(gappy, np.ndarray):
+                products += gappy
             if complete.single:
                 value = value + complete.rounding_bias(whole).reshape(shape).sum(-1)
         return Moments(

@@ -150,7 +150,7 @@ class MixtureEvaluation(Evaluation[Points]):
             S -= self.objective.penalised.floor.onset * (active @ S @ active)
         return scaled
 
-    @property
+    @cached_property
     def gain(self) -> float:
         """½⟨grad, P·grad⟩, about what an EM step would gain."""
         return 0.5 * float(self.gradient @ self.precondition(self.gradient))

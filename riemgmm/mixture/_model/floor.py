@@ -16,6 +16,7 @@ from riemgmm._arrays import (
     safe_cholesky,
     squared_norms,
 )
+from riemgmm._caching import cached_property
 from riemgmm.mixture._covariance import CovarianceType
 from riemgmm.mixture._data.dataset import Dataset
 
@@ -57,7 +58,8 @@ class Floor:
         shape, constant = (1, *kind.block_shape(data.rows.d), 1), data.constant[data.columns]
 
         def shared(values: Array) -> Array:
-            return np.broadcast_to(kind.share(values.reshape(shape)), shape)[0, ..., 0]
+            equal: Array = (np.zeros(shape) + kind.share(values.reshape(shape)))[0, ..., 0]
+            return equal
 
         if reg_covar is None:
             scale, step = data.resolution.scale, data.resolution.steps(data.n_sampled)
@@ -81,12 +83,18 @@ class Floor:
         """The eigenvalue λ from which φ is positive."""
         return 1 - 1 / self.steepness
 
+    @cached_property
+    def _deviations(self) -> Array:
+        return np.sqrt(self.variances[:, None])
+
     def at(self, whiteners: Array) -> Barrier:
         """The barrier for L⁻¹, shape (..., k, g, e, e); a shared axis may have length 1."""
-        root = whiteners * np.sqrt(self.variances[: whiteners.shape[-3], None])
+        root = whiteners * self._deviations[: whiteners.shape[-3]]
         whitened = root @ root.mT.copy()
         if self.is_ridge:
             return Barrier(whitened, 0.5 * whitened.trace(0, -2, -1), whitened)
+        if np.vdot(root, root) < self.onset:  # The sum of all the eigenvalues.
+            return Barrier(whitened)
         near = squared_norms(whitened) > self.onset**2
         if not near.any():
             return Barrier(whitened)
@@ -138,7 +146,7 @@ class Floor:
 
     def columns_held(self, whiteners: Array) -> Array:
         """For L⁻¹ (k, g, e, e), the columns (k, d) in which the floor sets most of a variance."""
-        root = whiteners * np.sqrt(self.variances[:, None])
+        root = whiteners * self._deviations
         shares, held = root.mT @ root, np.zeros(whiteners.shape[:-1], bool)
         limit = max(self.onset, 0.5)
         if (near := squared_norms(shares) > limit**2).any():

@@ -38,8 +38,8 @@ class Model:
     def n_parameters(self) -> int:
         """The number of free parameters."""
         fixed = self.fixed
-        masks = (fixed.weights, fixed.means, fixed.covariances) if fixed else (0, 0, 0)
-        weights, means, covariances = (self.k - int(np.sum(mask)) for mask in masks)
+        masks = (fixed.weights, fixed.means, fixed.covariances) if fixed else ((), (), ())
+        weights, means, covariances = (self.k - int(sum(mask)) for mask in masks)
         mean_size = self.mean_manifold.dim if self.mean_manifold else self.d
         return max(weights - 1, 0) + means * mean_size + self.kind.n_parameters(covariances, self.d)
 
