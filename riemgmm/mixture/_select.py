@@ -12,6 +12,7 @@ from riemgmm._checks import choose, whole_number
 from riemgmm._pickling import Versioned
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
 from riemgmm.mixture._data import frames
+from riemgmm.mixture._data.blocks import Part
 from riemgmm.mixture._data.rows import LocalRows
 from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._given import fixed_names
@@ -147,13 +148,16 @@ def _settle(candidates: list[ModelFit], criterion: str, sign: int, job: Job) -> 
         waiting[0].converge()
 
 
-def _folds(
-    n: int, weights: Array | None, rng: np.random.Generator
-) -> Iterator[tuple[Array, Array]]:
+def _counted_weights(part: Part) -> Array:
+    weights = part.counted_weights()
+    return np.ones(len(part.rows)) if weights is None else weights
+
+
+def _folds(rows: LocalRows, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
     """Weights to fit and to score. A row that counts several times is dealt out as its repeats."""
-    weights = np.ones(n) if weights is None else weights.astype(float)
-    repeats = np.floor(np.clip(weights - 1, 0, 2**53)).astype(np.int64)
-    home, first = rng.permutation(n) % FOLDS, weights - repeats
+    weights = np.concatenate(list(rows.map(_counted_weights)))
+    repeats, home = np.floor(np.clip(weights - 1, 0, 2**53)).astype(np.int64), np.zeros(rows.n)
+    home[weights > 0], first = rng.permutation(np.count_nonzero(weights)) % FOLDS, weights - repeats
     for fold in range(FOLDS):
         dealt = rng.binomial(repeats, 1 / (FOLDS - fold))
         repeats -= dealt
@@ -170,7 +174,7 @@ def _cross_validate(
         raise ValueError(f"{n_rows} rows are too few for criterion='held_out'. Use 'bic'.")
     for candidate in candidates:
         candidate.row["held_out"] = 0.0
-    for fitted, scored in _folds(rows.n, rows.weights, job.workspace.rng):
+    for fitted, scored in _folds(rows, job.workspace.rng):
         options = dataclasses.replace(
             job.options, sample_weight=fitted, rng=job.workspace.rng, callback=None
         )

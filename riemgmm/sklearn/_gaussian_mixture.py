@@ -112,6 +112,7 @@ class GaussianMixture(Versioned, sklearn_mixture.GaussianMixture):  # type: igno
         whole_number("verbose_interval", self.verbose_interval, 1)
         self._warn_of_overrides()
         warm = self.warm_start and hasattr(self, "converged_")
+        X, sample_weight = _together(X, sample_weight)
         X = self._rows(X, reset=not warm)
         options = Options(
             solver=self.solver,
@@ -285,6 +286,7 @@ class GaussianMixture(Versioned, sklearn_mixture.GaussianMixture):  # type: igno
 
     def _totals(self, X: Any, sample_weight: Any) -> tuple[float, float, float]:
         """The log-likelihood, the total weight and Kish's count, of the rows that have a value."""
+        X, sample_weight = _together(X, sample_weight)
         rows, weights = self._rows(X), None
         if sample_weight is not None:
             weights = table.as_numbers(sample_weight, "sample_weight")
@@ -306,6 +308,16 @@ class GaussianMixture(Versioned, sklearn_mixture.GaussianMixture):  # type: igno
         if state.iteration % self.verbose_interval == 0:
             detail = f", penalised score {-state.cost:.6f}" if self.verbose > 1 else ""
             print(f"  Iteration {state.iteration}{detail}")
+
+
+def _together(X: Any, weights: Any) -> tuple[Any, Any]:
+    """Rows and weights in memory, and in the same order."""
+    if weights is not None and frames.is_dask(X):
+        from riemgmm.mixture._data.dask_rows import computed_together
+
+        return computed_together(X, weights)
+    table.check_same_order(X, weights, "sample_weight")
+    return X, weights
 
 
 def _seed(random_state: Any) -> Seed:

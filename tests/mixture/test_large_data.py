@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 from riemgmm import fit, select
 from riemgmm.mixture._job import open_job
 from riemgmm.mixture._options import Options
+from riemgmm.sklearn import GaussianMixture
 from tests.mixture import obvious
 from tests.mixture.obvious import TYPES, random_mixture
 
@@ -188,3 +189,24 @@ def test_weights_stay_with_rows_that_come_in_a_new_order_each_time():
     both = da.from_array(np.c_[X, WEIGHTS], (5000, 5)).map_blocks(scramble, meta=X[:0])
     found = fit(both[:, :4], 1, sample_weight=both[:, 4]).mixture
     assert_allclose(found.means[0], np.average(X, 0, WEIGHTS), atol=1e-12)
+
+
+def test_weights_whose_rows_cannot_be_known_are_refused():
+    frame = pd.DataFrame({"x": X[:, 0], "w": 1.0 + LABELS, "key": np.arange(len(X)) % 97})
+    mixed = dd.from_pandas(frame, npartitions=4).shuffle("key", shuffle_method="disk")
+    for rows, weights in [(mixed.x.values, mixed.w.values), (mixed.x, frame.w.to_numpy())]:
+        with pytest.raises(ValueError, match="shuffle of its own"):
+            fit(rows, 1, sample_weight=weights)
+    backwards = frame[::-1]
+    with pytest.raises(ValueError, match="sorted X by its index"):
+        fit(dd.from_pandas(backwards.x, npartitions=2), 1, sample_weight=backwards.w)
+    both, kept = mixed[["x", "w"]].values, mixed.persist()
+    means = [
+        fit(both[:, 0], 1, sample_weight=both[:, 1]).mixture.means,
+        fit(kept.x.values, 1, sample_weight=kept.w.values).mixture.means,
+        fit(frame.x, 1, sample_weight=dd.from_pandas(frame.w, npartitions=2)).mixture.means,
+        GaussianMixture().fit(mixed[["x"]], sample_weight=mixed.w).means_,
+    ]
+    assert_allclose(means, np.average(frame.x, weights=frame.w))
+    with pytest.raises(ValueError, match="Delayed"):
+        fit(dask.delayed(X), 1)

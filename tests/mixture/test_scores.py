@@ -49,6 +49,13 @@ def test_empty_rows_change_nothing(kind, n, source):
     assert found.history[-1].cost == pytest.approx(plain.history[-1].cost, abs=1e-6)
 
 
+def test_empty_rows_change_no_fold():
+    options = {"covariance_types": "full", "criterion": "held_out", "rng": 0}
+    padded = np.insert(X, np.arange(200), np.nan, axis=0)
+    plain, found = (select(rows, 2, **options).table[0]["held_out"] for rows in (X, padded))
+    assert found == pytest.approx(plain)
+
+
 def test_empty_rows_change_no_score_of_the_estimator():
     padded = np.r_[X, np.full((500, 2), np.nan)]
     model = GaussianMixture(2, random_state=0).fit(padded)

@@ -25,6 +25,7 @@ TABLES = {
     "pandas": lambda frame: frame,
     "polars": pl.from_pandas,
     "arrow": lambda frame: pa.Table.from_pandas(frame, preserve_index=False),
+    "arrow batch": lambda frame: pa.RecordBatch.from_pandas(frame, preserve_index=False),
     "astropy": Table.from_pandas,
     "astropy with units": lambda frame: QTable.from_pandas(frame, units={"a": "m"}),
     "dask": lambda frame: dd.from_pandas(frame, npartitions=2),
@@ -77,6 +78,13 @@ def test_series_and_structured_arrays():
     assert weighted == fit(X, 1, sample_weight=np.arange(150)).mixture
 
 
+def test_nulls_in_an_encoded_column_and_labels_that_are_truth_values():
+    encoded = pa.table({"a": pa.array([1.0, 5.0, None, 9.0] * 5).dictionary_encode()})
+    assert fit(encoded, 1).mixture.means.item() == pytest.approx(5)
+    frame = pd.DataFrame(X[:, :2], columns=[False, True])
+    assert_allclose((model := fit(frame, 1).mixture).impute(frame), model.impute(X[:, :2]))
+
+
 def test_a_lazy_frame_must_be_collected():
     for call in (NAMED.predict, lambda rows: fit(rows, 1), GaussianMixture().fit):
         with pytest.raises(ValueError, match="Collect it"):
@@ -88,4 +96,6 @@ def test_a_series_in_another_order_than_its_frame_is_ambiguous(option):
     shuffled, values = FRAME.sample(frac=1, random_state=0), pd.Series(1 + (np.arange(150) < 50))
     with pytest.raises(ValueError, match=f"{option} has the index of X in another order"):
         fit(shuffled, 2, **{option: values})
+    with pytest.raises(ValueError, match="in another order"):
+        GaussianMixture().fit(shuffled, sample_weight=values)
     assert fit(shuffled, 2, **{option: values.loc[shuffled.index]}, rng=0).converged

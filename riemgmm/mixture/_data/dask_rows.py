@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 import dask
 import dask.array as da
 import numpy as np
+from dask.delayed import Delayed
+from dask.utils import key_split
 
 from riemgmm._arrays import Array
 from riemgmm.mixture._data import frames, table
@@ -28,6 +30,8 @@ def as_row_chunks(X: Any, labels: list[Any] | None = None) -> Any:
             if dtype.kind not in table.NUMERIC_KINDS:
                 raise ValueError(f"Column {label!r} holds {dtype}. Drop it, or make it numeric.")
         X = X.astype(float).to_dask_array()
+    elif isinstance(X, Delayed):
+        raise ValueError("X is a Delayed. Compute it, or wrap it with dask.array.from_delayed.")
     X = da.asarray(X)
     if X.dtype.kind not in table.NUMERIC_KINDS:
         raise ValueError(f"X holds {X.dtype} values. Convert them to real numbers.")
@@ -47,12 +51,45 @@ def _with_known_sizes(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape[0]) else array
 
 
+def _unordered_shuffles(collection: Any) -> set[Any]:
+    """The barriers in a graph. The shuffles that have one deliver rows in order of arrival."""
+    keys = collection.__dask_graph__() if frames.is_dask(collection) else ()
+    return {key for key in keys if key_split(key).endswith("barrier")}
+
+
+def _check_alignment(X: Any, values: Any) -> None:
+    """Raise where the position of a value does not tell its row."""
+    if frames.is_dask_frame(X) and frames.is_dask_frame(values):
+        return
+    if _unordered_shuffles(X) != _unordered_shuffles(values):
+        raise ValueError(
+            "X or sample_weight comes from a Dask shuffle of its own, whose order can change, so "
+            "their rows would not match. Pass both as columns of one Dask frame, or call persist() "
+            "on that frame before you make arrays of it."
+        )
+    index, ordered = frames.row_index(values), frames.is_dask_frame(X) and X.known_divisions
+    if ordered and index is not None and not index.is_monotonic_increasing:
+        raise ValueError(
+            "Dask has sorted X by its index, and sample_weight is in another order. Pass it as a "
+            "column of the same Dask frame, or match by position with sample_weight.to_numpy()."
+        )
+
+
+def computed_together(X: Any, values: Any) -> tuple[Any, Any]:
+    """X and its `values`, one a row, in memory and still aligned."""
+    _check_alignment(X, values)
+    X, values = dask.persist(X, values, traverse=False)
+    return X.compute(), values.compute() if frames.is_dask(values) else values
+
+
 def _persist_aligned(X: Any, *annotations: Any) -> list[Any]:
     """X from `as_row_chunks`, and its `annotations` (one value a row) in the same chunks.
 
     A shuffle may give its rows in a new order each time that it runs. So everything is computed in
     one graph, and before a frame becomes an array, which would give it a graph of its own.
     """
+    for values in annotations:
+        _check_alignment(X, values)
     parts = dask.persist(X, *annotations, traverse=False)
     rows = _with_known_sizes(as_row_chunks(parts[0]).persist())
     aligned = [rows]

@@ -27,6 +27,8 @@ def _wrapped(X: Any) -> Any:
 
     try:
         X = sys.modules["dask.dataframe.dispatch"].make_meta(X) if is_dask_frame(X) else X
+        if hasattr(type(X), "__arrow_c_array__") and hasattr(type(X), "schema"):  # A record batch.
+            return nw.from_arrow(X, backend="pyarrow")
         wrapped = nw.from_native(X, pass_through=True, allow_series=True)
     except nw.exceptions.DuplicateError as error:
         raise ValueError(f"X repeats a column name. Give each its own. {error}") from None
@@ -63,12 +65,15 @@ def columns(X: Any, wanted: list[Any]) -> list[Any]:
 
 def plain(values: Any) -> Any:
     """A series as an array with NaN for its nulls; anything else as it is."""
-    return _cells(wrapped) if hasattr(wrapped := _wrapped(values), "name") else values
+    wrapped = None if is_dask(values) else _wrapped(values)
+    return _cells(wrapped) if hasattr(wrapped, "name") else values
 
 
 def _cells(series: Any) -> Array:
     cells: Array = series.to_numpy()
-    return np.where(series.is_null().to_numpy(), np.nan, cells) if cells.dtype == object else cells
+    if cells.dtype.kind in "biufO" and series.null_count():
+        return np.where(series.is_null().to_numpy(), np.nan, cells)
+    return cells
 
 
 def row_index(X: Any) -> Any:

@@ -193,5 +193,5 @@ def like(X: Any, rows: Any, names: Names) -> Any:
     if frames.row_index(X) is None:
         return rows
     frame = X.copy()
-    frame[filled] = rows
+    frame.isetitem([i for i, label in enumerate(labels) if label in position], rows)
     return frame
