@@ -6,6 +6,8 @@ from collections.abc import Sequence
 WINDOW = 3
 # Falls also shrink on the way into a plateau. There the gradient stays larger than at an optimum.
 PLATEAU = 1e3
+# Even at ρ = 1 − 1e-6, the tail is no more than this many times the first-order gain.
+SLOWEST = 1e6
 
 
 def remaining_gain(costs: Sequence[float], first_order_gain: float, noise: float = 0.0) -> float:
@@ -16,8 +18,7 @@ def remaining_gain(costs: Sequence[float], first_order_gain: float, noise: float
     `first_order_gain` is ½⟨grad, P grad⟩, the gain of a preconditioned step. Falls under `noise`
     are rounding, and have no tail.
     """
-    # Even at ρ = 1 − 1e-6 the tail is no larger than this.
-    bound = 1e6 * first_order_gain
+    bound = SLOWEST * first_order_gain
     window = min(WINDOW, (len(costs) - 1) // 2)
     if not window:
         return bound if len(costs) > 1 or not bound else math.inf

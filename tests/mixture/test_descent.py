@@ -127,3 +127,11 @@ def test_a_stall_is_not_reported_as_convergence(monkeypatch):
     monkeypatch.setattr(MixtureEvaluation, "em_point", lambda self: self.point)
     with pytest.warns(ConvergenceWarning, match="no step"):
         assert not fit(X[:1000], 5, init=start, solver="em", tol=1).converged
+
+
+@pytest.mark.parametrize("n", [300, 30_000])
+def test_a_start_at_its_optimum_takes_one_step(n):
+    truth = random_mixture(3, 4, spread=30)
+    X, labels = truth.sample(n, rng=0, return_labels=True)
+    result = fit(X, 3, init=fit(X, 3, init=labels).mixture)
+    assert (result.converged, result.n_iterations, result.n_passes) == (True, 1, 3)

@@ -25,7 +25,7 @@ from riemgmm.optimize import (
     TrustRegions,
     minimize,
 )
-from riemgmm.optimize._gain import PLATEAU, remaining_gain
+from riemgmm.optimize._gain import PLATEAU, SLOWEST, remaining_gain
 
 SOLVERS: dict[str, Solver | None] = {
     "lbfgs": LBFGS(memory=10, min_scale=2.0, correct=True),
@@ -80,7 +80,7 @@ def descend(
     objective, report = MixtureObjective(penalised), settings.callback
     stages = _Stages(objective, settings, escape)
     run = minimize(
-        stages.first,
+        objective,
         objective.point(start),
         solver=stages,
         gradient_tolerance=0.0,
@@ -119,12 +119,11 @@ class _Stages(Solver):
         self.exact, self.settings, self.escape = exact, settings, escape
         large = exact.penalised.likelihood.is_large(exact.model.k)
         # Trust regions compare small differences, which float32 would blur.
-        single = (
+        self._may_use_single = (
             large
             and settings.max_iter >= FEW_STEPS
             and not isinstance(settings.solver, TrustRegions)
         )
-        self.first = exact.in_single_precision() if single else exact
         self._is_short = settings.max_iter < FEW_STEPS and isinstance(settings.solver, LBFGS)
         self.here: MixtureEvaluation
         self.errors: list[float] = []
@@ -141,8 +140,8 @@ class _Stages(Solver):
         exact = _StageEvaluator(self.exact, evaluator, math.inf)
         while True:
             inherited = math.inf
-            if self.first is not self.exact and here.gain > SINGLE_GAIN:
-                single = _StageEvaluator(self.first, evaluator, SINGLE_TRIALS)
+            if self._may_use_single and here.gain > SINGLE_GAIN:
+                single = _StageEvaluator(self.exact.in_single_precision(), evaluator, SINGLE_TRIALS)
                 here, inherited = yield from self._in_single(single, here)
             if (here := (yield from self._in_double(exact, here, inherited))) is None:
                 return (
@@ -183,7 +182,7 @@ class _Stages(Solver):
                 break
             here = there
             costs.append(here.cost)
-            own = remaining_gain(costs, here.gain, noise)
+            own = min(remaining_gain(costs, here.gain, noise), SLOWEST * here.gain)
             jump = self._judge(evaluator, here, min(own, max(inherited, PLATEAU * here.gain)))
             yield here
             if jump is not None:
@@ -205,7 +204,7 @@ class _Stages(Solver):
 
     def _solve(self, evaluator: _StageEvaluator, here: Any) -> Iterator[Any]:
         """EM while it gains much, then the solver; EM again wherever that stalls."""
-        solver, slack = self.settings.solver, evaluator.noise(here) / 8
+        solver, slack = self.settings.solver, evaluator.noise(here)
         if here.error and evaluator.objective is self.exact:
             there = evaluator.at(here.em_point())
             yield (here := there if there.cost <= here.cost else evaluator.at(here.point))
