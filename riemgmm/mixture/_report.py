@@ -51,7 +51,7 @@ def build_result(job: Job, search: Search, outcome: Outcome, keep_order: bool) -
 def is_sound(search: Search, optimum: Optimum) -> bool:
     """Whether the rows alone set every variance."""
     held, borrows = search.exact.degeneracy(optimum.descent.end)
-    return not (held.any() or borrows.any()) and search.workspace.data.rows.columns is None
+    return not (held.any() or borrows.any()) and search.data.rows.columns is None
 
 
 def _finished(job: Job, search: Search, optimum: Optimum) -> Start:

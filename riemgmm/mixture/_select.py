@@ -148,14 +148,9 @@ def _settle(candidates: list[ModelFit], criterion: str, sign: int, job: Job) -> 
         waiting[0].converge()
 
 
-def _counted_weights(part: Part) -> Array:
-    weights = part.counted_weights()
-    return np.ones(len(part.rows)) if weights is None else weights
-
-
 def _folds(rows: LocalRows, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
     """Weights to fit and to score. A row that counts several times is dealt out as its repeats."""
-    weights = np.concatenate(list(rows.map(_counted_weights)))
+    weights = np.concatenate(list(rows.map(Part.row_weights)))
     repeats, home = np.floor(np.clip(weights - 1, 0, 2**53)).astype(np.int64), np.zeros(rows.n)
     home[weights > 0], first = rng.permutation(np.count_nonzero(weights)) % FOLDS, weights - repeats
     for fold in range(FOLDS):

@@ -292,8 +292,7 @@ class GaussianMixture(Versioned, sklearn_mixture.GaussianMixture):  # type: igno
             weights = table.as_numbers(sample_weight, "sample_weight")
             table.check_weight_shape(weights.shape, len(rows))
             table.check_weights(weights)
-        counted, densities = Part(rows, weights, 0).counted_weights(), self._log_densities(rows)
-        weights = np.ones(len(rows)) if counted is None else counted
+        weights, densities = Part(rows, weights, 0).row_weights(), self._log_densities(rows)
         table.check_total_weight(total := float(weights.sum()))
         effective = table.effective_count(total, table.weight_norm(weights))
         return float(weights @ np.where(weights > 0, densities, 0)), total, effective

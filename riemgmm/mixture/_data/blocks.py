@@ -86,6 +86,11 @@ class Part:
         empty[empty] = np.isnan(self.rows[empty]).all(1)
         return np.where(empty, 0.0, 1.0 if weights is None else weights) if empty.any() else weights
 
+    def row_weights(self) -> Array:
+        """`counted_weights`, written out even if all are 1."""
+        weights = self.counted_weights()
+        return np.ones(len(self.rows)) if weights is None else weights
+
     def blocks(self, sizes: BlockSizes, maybe_missing: bool = True) -> Iterator[Block]:
         """The rows of positive weight: complete ones, then the rest sorted by their gaps."""
         rows = self.rows if self.columns is None else self.rows[:, self.columns]

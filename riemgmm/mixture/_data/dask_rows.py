@@ -75,33 +75,31 @@ def _check_alignment(X: Any, values: Any) -> None:
         )
 
 
-def computed_together(X: Any, values: Any) -> tuple[Any, Any]:
-    """X and its `values`, one a row, in memory and still aligned."""
-    _check_alignment(X, values)
-    X, values = dask.persist(X, values, traverse=False)
-    return X.compute(), values.compute() if frames.is_dask(values) else values
+def _persist_together(X: Any, weights: Any) -> tuple[Any, Any]:
+    """X and its weights, computed in one graph, as a shuffle may give a new order each time.
 
-
-def _persist_aligned(X: Any, *annotations: Any) -> list[Any]:
-    """X from `as_row_chunks`, and its `annotations` (one value a row) in the same chunks.
-
-    A shuffle may give its rows in a new order each time that it runs. So everything is computed in
-    one graph, and before a frame becomes an array, which would give it a graph of its own.
+    This must come before a frame becomes an array, which would give it a graph of its own.
     """
-    for values in annotations:
-        _check_alignment(X, values)
-    parts = dask.persist(X, *annotations, traverse=False)
-    rows = _with_known_sizes(as_row_chunks(parts[0]).persist())
-    aligned = [rows]
-    for values in parts[1:]:
-        if frames.is_dask_frame(values):
-            values = values.astype(float).to_dask_array()
-        if not frames.is_dask(values):
-            values = table.as_numbers(values, "sample_weight")
-        values = _with_known_sizes(da.asarray(values))
-        table.check_weight_shape(values.shape, len(rows))
-        aligned.append(values.rechunk(rows.chunks[:1]).persist())
-    return aligned
+    if weights is not None:
+        _check_alignment(X, weights)
+    X, weights = dask.persist(X, weights, traverse=False)
+    return X, weights
+
+
+def computed_together(X: Any, weights: Any) -> tuple[Any, Any]:
+    """X and its weights, in memory and still aligned."""
+    X, weights = _persist_together(X, weights)
+    return X.compute(), weights.compute() if frames.is_dask(weights) else weights
+
+
+def _in_chunks_of(X: Any, weights: Any) -> Any:
+    if frames.is_dask_frame(weights):
+        weights = weights.astype(float).to_dask_array()
+    if not frames.is_dask(weights):
+        weights = table.as_numbers(weights, "sample_weight")
+    weights = _with_known_sizes(da.asarray(weights))
+    table.check_weight_shape(weights.shape, len(X))
+    return weights.rechunk(X.chunks[:1]).persist()
 
 
 @dataclass(frozen=True)
@@ -126,10 +124,14 @@ class DaskRows(Rows):
     """A Dask array or frame, persisted on the current client or the local scheduler."""
 
     def __init__(self, X: Any, weights: Any) -> None:
-        self._persisted = X, *own = _persist_aligned(X, *[] if weights is None else [weights])
+        X, weights = _persist_together(X, weights)
+        self._X = X = _with_known_sizes(as_row_chunks(X).persist())
         self.n, self.width = X.shape
+        self._weights = None if weights is None else _in_chunks_of(X, weights)
         chunks = X.to_delayed().ravel()
-        chunk_weights = own[0].to_delayed() if own else [None] * len(chunks)
+        chunk_weights = (
+            [None] * len(chunks) if self._weights is None else self._weights.to_delayed()
+        )
         starts = np.cumsum((0, *X.chunks[0][:-1])).tolist()
         self._chunks = list(zip(chunks, chunk_weights, starts, strict=True))
 

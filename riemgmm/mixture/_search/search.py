@@ -64,11 +64,9 @@ def find_optima(
     """
     alone = search.model.k == 1 or (strategy and n_init)
     size, outcome = 1 if alone else search.effort(AMPLE, 4, search.effort(CHEAP, 8, 40)), Outcome()
+    raced = settings.max_iter >= FEW_STEPS
     for first in range(0, n_init or 1, size):
-        starts, raced = (
-            [*extra, *draw_starts(search, size, strategy, first)],
-            settings.max_iter >= FEW_STEPS,
-        )
+        starts = [*extra, *draw_starts(search, size, strategy, first)]
         ranked = _race(search, starts) if raced else advance(search.sample, starts, steps=0)
         outcome, extra = finish(search, settings, ranked, outcome), ()
         if outcome.interrupted:
