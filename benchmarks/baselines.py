@@ -5,7 +5,8 @@ import numpy as np
 from benchmarks.suite import NEAR, REG_COVAR
 from riemgmm.mixture._given import from_mixture
 from riemgmm.mixture._job import open_job
-from riemgmm.mixture._local.descent import Settings, descend
+from riemgmm.mixture._local.descent import descend
+from riemgmm.mixture._local.stepper import Settings
 from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.mixture._options import Options
 from riemgmm.optimize import Solver, StopReason

@@ -14,7 +14,7 @@ import riemgmm
 from benchmarks import peers, suite
 from benchmarks.baselines import Squarem, baseline
 from benchmarks.suite import geometric_mean
-from riemgmm.mixture._local.descent import SOLVERS
+from riemgmm.mixture._local.stepper import SOLVERS
 
 SAME_OPTIMUM = 1e-4
 

@@ -69,9 +69,23 @@ def outer(left: Array, right: Array) -> Array:
     return products
 
 
+def product(left: Array, right: Array) -> Array:
+    """`left @ right`. Long stacks of matrices up to 2 × 2 are far quicker entry by entry."""
+    (rows, inner), columns = left.shape[-2:], right.shape[-1]
+    if max(rows, inner, columns) > 2 or max(left.size, right.size) < 4096:
+        return left @ right
+    stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    products = np.empty((*stack, rows, columns))
+    for i, j in np.ndindex(rows, columns):
+        entry = np.multiply(left[..., i, 0], right[..., 0, j], out=products[..., i, j])
+        if inner == 2:
+            entry += left[..., i, 1] * right[..., 1, j]
+    return products
+
+
 def matvec(matrices: Array, vectors: Array) -> Array:
     """Av over the last axes: (..., p, q), (..., q) → (..., p)."""
-    products: Array = (matrices @ vectors[..., None])[..., 0]
+    products: Array = product(matrices, vectors[..., None])[..., 0]
     return products
 
 

@@ -16,6 +16,7 @@ from riemgmm._arrays import (
     is_symmetric,
     matvec,
     outer,
+    product,
     symmetrize,
 )
 from riemgmm._checks import whole_number
@@ -53,7 +54,9 @@ class Gaussian(NamedTuple):
 
     def moved(self, shift: Array, spread: Array) -> "Gaussian":
         """N(μ + Lb, LBLᵀ), for a whitened mean b (..., d) and covariance B (..., d, d)."""
-        return Gaussian(self.mean + matvec(self.cholesky, shift), self.cholesky @ cholesky(spread))
+        return Gaussian(
+            self.mean + matvec(self.cholesky, shift), product(self.cholesky, cholesky(spread))
+        )
 
 
 class Gaussians(DotProductManifold[Gaussian]):

@@ -33,8 +33,9 @@ def fit(
     reg_covar: Any = None,
     fixed: given.FixedOption = None,
     mean_manifold: Manifold[Array] | None = None,
-    tol: float = Options.tol,
+    tol: float | None = None,
     max_iter: int = Options.max_iter,
+    max_time: float = Options.max_time,
     callback: Callable[[FitState], bool | None] | None = None,
     progress: bool | None = None,
     n_threads: int | None = None,
@@ -51,7 +52,7 @@ def fit(
     - `init`: by default, varied starts race. A `Mixture`, labels (n,) or responsibilities (n, k)
       are the only start, and keep their order. "kmeans", "whitened", "k-means++", "random-rows"
       or "random" races starts of that kind alone.
-    - `n_init`: the least number of starts. They come in races of 4 on huge models to 40 on small
+    - `n_init`: the least number of starts. They come in races of 2 on huge models to 40 on small
       ones, and by default there is one race. With a named `init`, exactly this many are each
       finished. A larger `n_init` never gives a worse fit.
     - `sample_weight`: frequencies, shape (n,).
@@ -59,8 +60,10 @@ def fit(
       and covariances are only kept from being narrower than the data's resolution.
     - `fixed`: parameters of `init` to hold, as `["means"]` or `{"means": [0]}`.
     - `mean_manifold`: a manifold of arrays with d entries, on which the means must lie.
-    - `tol`: stop once the gain that remains is estimated under this, in nats a row.
+    - `tol`: stop once the gain that remains is estimated under this, in nats a row. By default
+      1e-6, or p/200 nats in all for a model of p > 10,000 parameters.
     - `max_iter`: the most accepted steps on all rows, in the whole fit.
+    - `max_time`: after this many seconds, return the best model so far, not converged.
     - `callback`: given a `FitState` after each step; returning True stops the fit.
     - `progress`: force the progress line on or off.
     - `n_threads`: by default, as many as BLAS uses. The result does not depend on it.
@@ -80,6 +83,7 @@ def fit(
         mean_manifold=mean_manifold,
         tol=tol,
         max_iter=max_iter,
+        max_time=max_time,
         callback=callback,
         progress=progress,
         n_threads=n_threads,

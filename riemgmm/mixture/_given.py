@@ -135,7 +135,7 @@ def from_memberships(init: Any, in_order: PenalisedLikelihood, views: Views) -> 
     start = broad_components(views, in_order.model, np.tile(views.centre.T, (k, 1)))
     for round_ in range(LABEL_ROUNDS):
         before = diagonals(start.factors)
-        start = in_order.m_step(in_order.e_step(start, given))
+        start = in_order.m_step(in_order.e_step(start, given, direct=True))
         if round_ and (diagonals(start.factors) > 0.1 * before).all():
             break
     return start

@@ -15,8 +15,8 @@ from riemgmm.mixture._data import table
 from riemgmm.mixture._data.dataset import Dataset, open_rows
 from riemgmm.mixture._data.threads import workers
 from riemgmm.mixture._distribution.scoring import Operation
-from riemgmm.mixture._local.descent import SOLVERS, Settings
 from riemgmm.mixture._local.mean_manifold import check_mean_manifold
+from riemgmm.mixture._local.stepper import SOLVERS, Settings
 from riemgmm.mixture._mixture import Mixture
 from riemgmm.mixture._model.floor import Floor
 from riemgmm.mixture._model.limits import check_size
@@ -27,6 +27,21 @@ from riemgmm.mixture._progress import Progress
 from riemgmm.mixture._result import FitState
 from riemgmm.mixture._search.workspace import Search, Workspace
 from riemgmm.optimize import State
+
+EXACT_TOL, LARGE_MODEL = 1e-6, 10_000
+# With fewer cells of data than this for each parameter, a model memorises them.
+CELLS_PER_PARAMETER = 10
+
+
+def default_tolerance(model: Model, data: Dataset) -> float:
+    """1e-6 nats a row, or p/200 nats in all if the data can determine p > 10,000 parameters.
+
+    Such a gain moves each of them by about a tenth of its standard error.
+    """
+    if model.n_parameters <= LARGE_MODEL:
+        return EXACT_TOL
+    p = min(model.n_parameters, data.n_counted * model.d / CELLS_PER_PARAMETER)
+    return max(EXACT_TOL, p / (200 * data.n_counted)) if p > LARGE_MODEL else EXACT_TOL
 
 
 class Job:
@@ -41,7 +56,8 @@ class Job:
             check_mean_manifold(options.mean_manifold, width)
         self.ridge = ridge = given.ridge(options.reg_covar, width, data.names)
         self.columns = Columns.of(data, ridge)
-        self.workspace = Workspace(data, np.random.default_rng(options.rng), progress.tick)
+        self.workspace = Workspace(data, np.random.default_rng(options.rng), progress)
+        progress.offset = self.columns.log_density
 
     @cached_property
     def varying_init(self) -> Any:
@@ -68,8 +84,9 @@ class Job:
             build = partial(self.columns.as_mixture, parameters, model)
             return callback(FitState(state.iteration, state.cost, state.gradient_norm, build))
 
-        solver = SOLVERS[options.solver]
-        return Settings(solver, options.tol, options.max_iter, report if callback else None)
+        solver, tol = SOLVERS[options.solver], options.tol
+        tol = default_tolerance(model, self.data) if tol is None else tol
+        return Settings(solver, tol, options.max_iter, report if callback else None)
 
     def total(self, mixture: Mixture, operation: Operation) -> Any:
         """The weighted sum of a scoring `operation` over the rows, in one pass."""
@@ -92,7 +109,7 @@ def open_job(
     """
     with (
         workers(options.n_threads) as team,
-        closing(Progress(options.progress)) as progress,
+        closing(Progress(options.progress, options.max_time)) as progress,
         np.errstate(all="ignore"),
     ):
         names = names or table.column_names(X)

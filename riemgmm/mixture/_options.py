@@ -1,5 +1,6 @@
 """The options that `fit`, `select` and the estimator share."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ from riemgmm._arrays import Array, Seed
 from riemgmm._checks import choose, non_negative, whole_number
 from riemgmm.manifolds import Manifold
 from riemgmm.mixture._given import FixedOption
-from riemgmm.mixture._local.descent import SOLVERS
+from riemgmm.mixture._local.stepper import SOLVERS
 from riemgmm.mixture._result import FitState
 from riemgmm.mixture._search.partitions import STRATEGIES
 
@@ -24,8 +25,9 @@ class Options:
     reg_covar: Any = None
     fixed: FixedOption = None
     mean_manifold: Manifold[Array] | None = None
-    tol: float = 1e-6
+    tol: float | None = None
     max_iter: int = 10_000
+    max_time: float = math.inf
     callback: Callable[[FitState], bool | None] | None = None
     progress: bool | None = None
     n_threads: int | None = None
@@ -33,7 +35,10 @@ class Options:
 
     def __post_init__(self) -> None:
         choose("solver", self.solver, SOLVERS)
-        non_negative("tol", self.tol)
+        if self.tol is not None:
+            non_negative("tol", self.tol)
+        if self.max_time != math.inf:
+            non_negative("max_time", self.max_time)
         if isinstance(self.init, str):
             choose("A named init", self.init, STRATEGIES)
         object.__setattr__(self, "max_iter", whole_number("max_iter", self.max_iter, 0))

@@ -1,9 +1,12 @@
 """A progress line for long fits."""
 
+import math
 import sys
 import time
 from contextlib import suppress
 from typing import Any
+
+from riemgmm.mixture._estep.meter import Meter
 
 DELAY = 1.0
 
@@ -15,21 +18,23 @@ def _is_watched() -> bool:
     return False
 
 
-class Progress:
-    """Counts passes. Unless `shown` says otherwise, a terminal or notebook sees it after 1 s."""
+class Progress(Meter):
+    """Unless `shown` says otherwise, a terminal or notebook sees the meter after 1 s.
 
-    def __init__(self, shown: bool | None) -> None:
+    `subject` names the model, if there are several. `offset` is added to the log-likelihood.
+    """
+
+    def __init__(self, shown: bool | None, max_time: float) -> None:
+        super().__init__(max_time)
         self._enabled = _is_watched() if shown is None else shown
         self._due = time.monotonic() + (0 if shown else DELAY)
-        self.passes = 0.0
         self._bar: Any = None
-        self.stage = "fitting"
+        self.subject, self.offset = "", 0.0
 
     def tick(self, passes: float) -> None:
-        """Note more rows processed, as a multiple of all the rows."""
-        self.passes += passes
+        super().tick(passes)
         if self._bar is not None:
-            self._bar.set_description_str(f"riemgmm: {self.stage}", refresh=False)
+            self._bar.set_description_str(self._describe(), refresh=False)
             self._bar.update(int(self.passes) - self._bar.n)
         elif self._enabled and time.monotonic() >= self._due:
             from tqdm import tqdm
@@ -37,10 +42,18 @@ class Progress:
             class Bar(tqdm):  # type: ignore[type-arg]
                 monitor_interval = 0  # tqdm's monitor thread would outlive the fit.
 
-            title = f"riemgmm: {self.stage}"
             self._bar = Bar(
-                desc=title, unit=" passes", initial=int(self.passes), leave=False, miniters=1
+                desc=self._describe(),
+                bar_format="{desc}, {n} passes [{elapsed}]",
+                initial=int(self.passes),
+                leave=False,
+                miniters=0,
             )
+
+    def _describe(self) -> str:
+        value = self.log_likelihood + self.offset
+        figure = f"{value:.4f} nats a row" if math.isfinite(value) else ""
+        return "riemgmm: " + ", ".join(filter(None, [self.subject, self.stage, figure]))
 
     def close(self) -> None:
         """Clear the line."""

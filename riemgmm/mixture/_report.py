@@ -34,7 +34,7 @@ def build_result(job: Job, search: Search, outcome: Outcome, keep_order: bool) -
     return FitResult(
         mixture=mixture,
         log_likelihood=log_likelihood,
-        reason=StopReason.CALLBACK if outcome.interrupted else run.reason,
+        reason=outcome.interrupted or run.reason,
         history=run.history,
         history_errors=errors,
         n_iterations=outcome.steps,
@@ -45,6 +45,7 @@ def build_result(job: Job, search: Search, outcome: Outcome, keep_order: bool) -
         degenerate=degenerate,
         degeneracy=_describe(held, borrows, data),
         starts=tuple(starts),
+        tol=job.settings(model).tol,
     )
 
 
@@ -87,6 +88,7 @@ def warn_about(result: FitResult, unconverged: type[Warning] = ConvergenceWarnin
         warnings.warn(result.degeneracy, DegeneracyWarning, stacklevel=3)
     no_steps = result.reason is StopReason.MAX_ITERATIONS and not result.n_iterations
     if not (result.converged or no_steps or result.reason is StopReason.CALLBACK):
-        remedy = "max_iter" if result.reason is StopReason.MAX_ITERATIONS else "tol or reg_covar"
+        limits = {StopReason.MAX_ITERATIONS: "max_iter", StopReason.MAX_TIME: "max_time"}
+        remedy = limits.get(result.reason, "tol or reg_covar")
         message = f"The fit did not converge: {result.reason}. Raise {remedy}."
         warnings.warn(message, unconverged, stacklevel=3)

@@ -74,11 +74,12 @@ class FitResult(Versioned):
     `n_observations`. `n_effective` is (Σw)²/Σw²; if that is more, the criteria rescale the weights
     to sum to it.
 
-    `history` has the winning descent's iterates; each `cost` is the penalised
-    negative log-likelihood per row. It is exact where `history_errors` is 0, and elsewhere an
-    estimate from float32 that is too high by at most that much. `n_iterations` counts the steps of
-    every descent, and `n_passes` all rows processed, divided by n. `degenerate` has one flag per
-    component, and `degeneracy` says in words what was affected.
+    `history` has the winning descent's iterates; each `cost` is the penalised negative
+    log-likelihood per row. It is exact where `history_errors` is 0, and elsewhere too high by at
+    most that much: a little in float32, and by an unknown amount (inf) in a sparse pass.
+    `n_iterations` counts the steps of every descent, and `n_passes` all rows processed, divided by
+    n. `tol` is the tolerance that applied. `degenerate` has one flag per component, and
+    `degeneracy` says in words what was affected.
     """
 
     mixture: Mixture
@@ -94,6 +95,9 @@ class FitResult(Versioned):
     degenerate: Array
     degeneracy: str
     starts: tuple[Start, ...]
+    tol: float
+
+    _version = 2
 
     def _restore(self, state: Any, version: int) -> None:
         if not version:
@@ -102,7 +106,7 @@ class FitResult(Versioned):
             state["n_effective"] = state[
                 "n_observations"
             ]  # So that the criteria stay as they were.
-        super()._restore(state, version)
+        super()._restore({"tol": math.nan} | state, version)
 
     @property
     def converged(self) -> bool:

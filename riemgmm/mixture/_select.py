@@ -22,7 +22,6 @@ from riemgmm.mixture._options import Options
 from riemgmm.mixture._report import build_result, warn_about
 from riemgmm.mixture._result import FitResult
 from riemgmm.mixture._sweep import ModelFit, sweep
-from riemgmm.optimize import StopReason
 
 # Each criterion's factor to the scale of BIC, where lower is better.
 CRITERIA = {"bic": 1, "aic": 1, "icl": 1, "held_out": -2}
@@ -91,8 +90,8 @@ def select(
             _cross_validate(X, job, candidates, kinds, sizes)
         best = _settle(candidates, criterion, sign, job)
         result = build_result(job, best.search, best.outcome, isinstance(job.init, Mixture))
-    if any(each.outcome.interrupted for each in candidates):
-        result = dataclasses.replace(result, reason=StopReason.CALLBACK)
+    if reason := next(filter(None, (each.outcome.interrupted for each in candidates)), None):
+        result = dataclasses.replace(result, reason=reason)
     warn_about(result)
     rows = [each.row | {"chosen": each is best} for each in candidates]
     return Selection(result, rows, criterion)
@@ -171,7 +170,11 @@ def _cross_validate(
         candidate.row["held_out"] = 0.0
     for fitted, scored in _folds(rows, job.workspace.rng):
         options = dataclasses.replace(
-            job.options, sample_weight=fitted, rng=job.workspace.rng, callback=None
+            job.options,
+            sample_weight=fitted,
+            rng=job.workspace.rng,
+            callback=None,
+            max_time=job.progress.time_left,
         )
         with open_job(X, sizes[-1], kinds[0], options, fewest=sizes[-1]) as fold:
             held_out = LocalRows(rows.X, scored, rows.workers)

@@ -7,7 +7,7 @@ from typing import Any
 
 from riemgmm.mixture._covariance import CovarianceType
 from riemgmm.mixture._distribution.scoring import Scorer
-from riemgmm.mixture._job import Job
+from riemgmm.mixture._job import CELLS_PER_PARAMETER, Job
 from riemgmm.mixture._mixture import Mixture
 from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.mixture._report import is_sound
@@ -17,8 +17,6 @@ from riemgmm.mixture._search.search import find_optima, finish
 from riemgmm.mixture._search.split_merge import splits
 
 SCREENING_TOL, SCREENING_STEPS = 0.03, 12
-# With fewer cells of data than this for each parameter, the criteria reward memorising.
-CELLS_PER_PARAMETER = 10
 
 
 def small_sample_penalty(p: int, cells: float) -> float:
@@ -74,7 +72,7 @@ class ModelFit:
         self._tabulate()
 
     def _announce(self) -> None:
-        self.job.progress.stage = f"k={self.row['k']}, {self.row['covariance_type']}"
+        self.job.progress.subject = f"k={self.row['k']}, {self.row['covariance_type']}"
 
     def _tabulate(self) -> None:
         best, model, survey = self.outcome.best, self.search.model, self.job.data.survey

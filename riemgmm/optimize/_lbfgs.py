@@ -35,10 +35,21 @@ class LBFGS(Solver):
         check_range("max_bytes", self.max_bytes, 0)
 
     def steps(self, evaluator: Evaluator[Point], start: Evaluation[Point]) -> Steps[Point]:
-        manifold, here, guess = evaluator.manifold, start, 0.0
+        return self.resume(evaluator, start, self.empty_memory(evaluator, start))
+
+    def empty_memory(
+        self, evaluator: Evaluator[Point], start: Evaluation[Point]
+    ) -> "CurvaturePairs[Point]":
+        """Room for the pairs of a run from `start`."""
         # A pair is two vectors, and the buffer has room for half as many pairs again.
         capacity = int(max(1, min(self.memory, self.max_bytes // (3 * start.gradient.nbytes))))
-        pairs = CurvaturePairs(manifold, capacity, self.min_scale)
+        return CurvaturePairs(evaluator.manifold, capacity, self.min_scale)
+
+    def resume(
+        self, evaluator: Evaluator[Point], start: Evaluation[Point], pairs: "CurvaturePairs[Point]"
+    ) -> Steps[Point]:
+        """`steps`, with and into the `pairs` of a run that ended near `start` on a similar cost."""
+        manifold, here, guess = evaluator.manifold, start, 0.0
         while True:
             direction = pairs.inverse_hessian(here, -here.gradient)
             slope = manifold.inner_product(here.point, here.gradient, direction)

@@ -47,16 +47,19 @@ SOURCES = ("weights_", "means_", "covariances_", "precisions_cholesky_")
 class GaussianMixture(Versioned, sklearn_mixture.GaussianMixture):  # type: ignore[misc]
     """A subclass of scikit-learn's `GaussianMixture`, with its parameters, methods and attributes.
 
-    `tol`, `max_iter`, `n_init`, `reg_covar`, `solver` and `fixed` are as in `riemgmm.fit`; `fixed`
-    holds the `*_init` values. `mixture_` is the fitted `Mixture`, and `result_` the `FitResult`.
+    `tol`, `max_iter`, `max_time`, `n_init`, `reg_covar`, `solver` and `fixed` are as in
+    `riemgmm.fit`; `fixed` holds the `*_init` values. `mixture_` is the fitted `Mixture`, and
+    `result_` the `FitResult`.
     """
+
+    _version = 2
 
     def __init__(
         self,
         n_components: int = 1,
         *,
         covariance_type: str = "full",
-        tol: float = Options.tol,
+        tol: float | None = None,
         reg_covar: Any = None,
         max_iter: int = Options.max_iter,
         n_init: int | None = None,
@@ -70,6 +73,7 @@ class GaussianMixture(Versioned, sklearn_mixture.GaussianMixture):  # type: igno
         verbose_interval: int = 10,
         solver: str = Options.solver,
         fixed: Any = None,
+        max_time: float = Options.max_time,
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
@@ -87,6 +91,7 @@ class GaussianMixture(Versioned, sklearn_mixture.GaussianMixture):  # type: igno
         self.verbose_interval = verbose_interval
         self.solver = solver
         self.fixed = fixed
+        self.max_time = max_time
 
     def _state(self) -> dict[str, Any]:
         """Without timings or caches, so that equal fits hash alike."""
@@ -99,7 +104,7 @@ class GaussianMixture(Versioned, sklearn_mixture.GaussianMixture):  # type: igno
     def _restore(self, state: Any, version: int) -> None:
         if not version and "_source" in state:
             state["_source"] += (state["precisions_cholesky_"].copy(),)
-        super()._restore(state, version)
+        super()._restore({"max_time": math.inf} | state, version)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -122,6 +127,7 @@ class GaussianMixture(Versioned, sklearn_mixture.GaussianMixture):  # type: igno
             reg_covar=self.reg_covar,
             tol=self.tol,
             max_iter=self.max_iter,
+            max_time=self.max_time,
             progress=False,
             rng=_seed(self.random_state),
         )

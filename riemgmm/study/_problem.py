@@ -79,7 +79,7 @@ class Formulation(Objective[Points]):
     @property
     def passes(self) -> int:
         """Sweeps over the rows so far."""
-        return self._penalised.likelihood.passes
+        return round(self._penalised.likelihood.meter.passes)
 
     def to_point(self, mixture: Mixture | FitResult) -> Points:
         """The point of `manifold` that stands for `mixture`."""

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from riemgmm import ConvergenceWarning, Mixture, fit
 from riemgmm.mixture._distribution import scoring
-from riemgmm.mixture._estep import likelihood as _likelihood
+from riemgmm.mixture._estep import block_pass
 from riemgmm.mixture._local.objective import MixtureEvaluation, MixtureObjective
 from tests.mixture import obvious
 from tests.mixture.obvious import TYPES, random_mixture
@@ -73,13 +73,13 @@ def test_each_step_raises_the_likelihood_as_the_history_says(solver):
 @pytest.mark.parametrize("given", [True, False])
 def test_n_passes_counts_the_rows_that_were_processed(given, monkeypatch):
     X, start = crowded(0)
-    rows, exponentiate = [], _likelihood.exponentiate
+    rows, exponentiate = [], block_pass.exponentiate
 
     def counted(log_joint):
         rows.append(log_joint.size / 5 * (log_joint.shape[-2] == 5))
         return exponentiate(log_joint)
 
-    monkeypatch.setattr(_likelihood, "exponentiate", counted)
+    monkeypatch.setattr(block_pass, "exponentiate", counted)
     monkeypatch.setattr(scoring, "exponentiate", counted)
     result = fit(X, 5, init=start if given else None, rng=0)
     assert result.n_passes == pytest.approx(sum(rows) / len(X))

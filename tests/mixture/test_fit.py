@@ -205,16 +205,16 @@ def test_a_callback_stops_the_fit_at_its_best_model():
 
 
 def test_an_interrupt_leaves_no_thread(monkeypatch):
-    from riemgmm.mixture._estep import likelihood as _likelihood
+    from riemgmm.mixture._estep import block_pass
 
-    calls, exponentiate = iter(range(40)), _likelihood.exponentiate
+    calls, exponentiate = iter(range(40)), block_pass.exponentiate
 
     def interrupted(log_joint):
         if threading.current_thread() is threading.main_thread() and next(calls, None) is None:
             raise KeyboardInterrupt
         return exponentiate(log_joint)
 
-    monkeypatch.setattr(_likelihood, "exponentiate", interrupted)
+    monkeypatch.setattr(block_pass, "exponentiate", interrupted)
     start, before = random_mixture(8, 2, spread=0.5), (threading.active_count(), threadpool_info())
     with pytest.raises(KeyboardInterrupt):
         fit(start.sample(400_000, rng=0), 8, init=start, n_threads=2, progress=True, tol=0)

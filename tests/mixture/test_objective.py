@@ -8,7 +8,7 @@ from scipy.special import entr
 from scipy.stats import invwishart, multivariate_normal
 
 from riemgmm import Mixture, fit, select
-from riemgmm.mixture._data.resolution import measure
+from riemgmm.mixture._data.resolution import Resolution
 from riemgmm.mixture._model.pseudo_rows import PseudoRows
 from riemgmm.mixture._search import evidence
 from tests.mixture import obvious
@@ -35,7 +35,7 @@ R = np.random.default_rng(0)
     ids=["continuous", "pairs", "rounded", "float32", "rare", "stray", "imputed", "inexact"],
 )
 def test_the_step_of_a_column(values, step):
-    found = measure(values.astype(float)[:, None], np.full(len(values), 1 / len(values)))
+    found = Resolution(values.astype(float)[:, None], np.full(len(values), 1 / len(values)))
     assert found.steps(len(values)).item() == pytest.approx(step, rel=0.03)
 
 

@@ -28,8 +28,32 @@ class Patterns(NamedTuple):
     lengths: Array
 
 
+class Selection(NamedTuple):
+    """Some rows of the array `X`, of which only `columns` count."""
+
+    X: Array
+    positions: Array
+    columns: Array | None = None
+
+    def take(self, index: slice | Array) -> "Selection":
+        """Some of them."""
+        return self._replace(positions=self.positions[index])
+
+    def rows(self) -> Array:
+        """A copy of their values."""
+        # `take` is the quicker, but would copy all of an array that is not C-contiguous.
+        X, at = self.X, self.positions
+        rows: Array = X.take(at, 0) if X.flags.c_contiguous else X[at]
+        return rows if self.columns is None else rows[:, self.columns]
+
+
 class Block:
     """Rows (b, d) that each miss `n_missing` cells, their weights, and where they came from."""
+
+    # A block that lasts between passes holds its features, and the basis they are in.
+    lasts = False
+    features: tuple[object, Array] | None = None
+    _columns: Array | None = None
 
     def __init__(
         self, rows: Array, weights: Array | None, index: slice | Array, n_missing: int = 0
@@ -39,10 +63,6 @@ class Block:
         self.index = index
         self.n_missing = n_missing
         self.size = len(rows)
-        # A block that lasts between passes holds its features, and the basis they are in.
-        self.lasts = False
-        self.features: tuple[object, Array] | None = None
-        self._columns: Array | None = None
 
     @cached_property
     def observed(self) -> Array:

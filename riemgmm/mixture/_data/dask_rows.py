@@ -15,7 +15,7 @@ from riemgmm._arrays import Array
 from riemgmm.mixture._data import frames, table
 from riemgmm.mixture._data.blocks import Block, BlockSizes, Part
 from riemgmm.mixture._data.rows import LocalRows, Rows, Sums, add_up
-from riemgmm.mixture._data.threads import workers
+from riemgmm.mixture._data.threads import Workers, workers
 
 T = TypeVar("T")
 
@@ -123,7 +123,8 @@ def _map_parts(task: Callable[[Part], T], rows: LocalRows) -> list[T]:
 class DaskRows(Rows):
     """A Dask array or frame, persisted on the current client or the local scheduler."""
 
-    def __init__(self, X: Any, weights: Any) -> None:
+    def __init__(self, X: Any, weights: Any, workers: Workers) -> None:
+        self.workers = workers
         X, weights = _persist_together(X, weights)
         self._X = X = _with_known_sizes(as_row_chunks(X).persist())
         self.n, self.width = X.shape

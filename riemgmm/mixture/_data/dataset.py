@@ -9,9 +9,9 @@ from riemgmm._arrays import Array
 from riemgmm._caching import cached_property
 from riemgmm.mixture._data import frames, table
 from riemgmm.mixture._data.distinct import distinct_rows
-from riemgmm.mixture._data.resolution import SMALLEST_GAP, Resolution, count_rows, measure
+from riemgmm.mixture._data.resolution import SMALLEST_GAP, Resolution, count_rows
 from riemgmm.mixture._data.rows import LocalRows, Rows
-from riemgmm.mixture._data.survey import survey
+from riemgmm.mixture._data.survey import draw, survey
 from riemgmm.mixture._data.threads import Workers
 
 # Merging repeats sorts a copy of the data, so it is for arrays of up to this many cells.
@@ -27,7 +27,7 @@ def open_rows(
         from riemgmm.mixture._data.dask_rows import DaskRows, as_row_chunks
 
         check_width(as_row_chunks(X).shape[1])
-        rows = DaskRows(X, weights)
+        rows = DaskRows(X, weights, workers)
     else:
         table.check_same_order(X, weights, "sample_weight")
         X = table.as_matrix(X)
@@ -77,10 +77,15 @@ class Dataset:
             )
 
     @cached_property
+    def _sample_rows(self) -> Array:
+        sample = self.survey.sample
+        return sample if self.rows.columns is None else sample.take(self.columns, 1)
+
+    @cached_property
     def resolution(self) -> Resolution:
         """That of the sample."""
         weights = self.survey.sample_weights
-        return measure(self.survey.sample[:, self.columns], weights / weights.sum())
+        return Resolution(self._sample_rows, weights / weights.sum())
 
     @cached_property
     def n_counted(self) -> float:
@@ -103,12 +108,13 @@ class Dataset:
     @cached_property
     def observed_shares(self) -> Array:
         """The share of its cells that each row of the sample has."""
-        shares: Array = 1 - np.isnan(self.survey.sample[:, self.columns]).mean(1)
+        shares: Array = 1 - np.isnan(self._sample_rows).mean(1)
         return shares
 
     @cached_property
     def _distinct_sample(self) -> tuple[Array, Array]:
-        return distinct_rows(self.survey.sample[:, self.columns], self.survey.sample_weights)
+        rows, weights = self._sample_rows, self.survey.sample_weights
+        return (rows, weights) if self.resolution.rows_differ else distinct_rows(rows, weights)
 
     @cached_property
     def sample(self) -> LocalRows:
@@ -117,9 +123,18 @@ class Dataset:
         They are sorted, so that the starts do not depend on the order in which rows came.
         """
         rows, weights = self._distinct_sample
-        order = np.lexsort(rows.T[::-1])
-        sample = LocalRows(rows[order], weights[order] / weights.sum(), self.workers)
+        order = rows[:, 0].argsort()
+        if not (np.diff(rows[order, 0]) > 0).all():
+            order = np.lexsort(rows.T[::-1])
+        sample = LocalRows(rows.take(order, 0), weights[order] / weights.sum(), self.workers)
         return sample.restricted(None, self.survey.has_missing)
+
+    def subsample(self, size: int) -> LocalRows:
+        """About `size` rows, drawn as the sample is, with weights that sum to 1."""
+        found = self.survey
+        rows, weights, _ = draw(self.rows, size, found.part_weights, found.extreme_positions)
+        drawn = LocalRows(rows, weights / weights.sum(), self.workers)
+        return drawn.restricted(self.rows.columns, found.has_missing)
 
     @cached_property
     def merged_rows(self) -> Rows:
@@ -143,5 +158,5 @@ class Dataset:
 
 
 def sample_size(k: int, d: int) -> int:
-    """Enough rows to rank starts: 20 for each row that the covariances need, within 256 MB."""
-    return max(2048, 4 * k, min(20 * k * (d + 1), 2**25 // max(d, k)))
+    """Rows to draw starts from: 20 for each row that the covariances need, if those are few."""
+    return max(2048, 4 * k, min(20 * k * (d + 1), 2**19 // d, 2**22 // k))

@@ -1,7 +1,5 @@
 """How finely each column is measured, and how many rows the weights stand for."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from riemgmm._arrays import Array
@@ -13,28 +11,38 @@ TIES = 3
 POINT_MASSES = 20
 
 
-class Resolution(NamedTuple):
-    """Facts about each column's values, all of shape (d,).
+class Resolution:
+    """Facts about each column of `rows` (m, d), which have these `shares` (m,) of the weight.
 
-    `scale` is a spread, and `gap` the least usual distance between values. `mode` is the share of
-    the commonest value, and `collisions` the chance that two rows have the same one.
+    `scale` is a spread, `mode` the share of the commonest value, and `collisions` the chance that
+    two rows have the same one, all (d,). `rows_differ` if some column alone tells all rows apart.
     """
 
-    scale: Array
-    gap: Array
-    mode: Array
-    collisions: Array
+    def __init__(self, rows: Array, shares: Array) -> None:
+        self._rows, self._shares, (m, d) = rows, shares, rows.shape
+        self._gap = np.full(d, np.nan)
+        self.mode, self.collisions = np.full(d, shares.max()), np.full(d, shares @ shares)
+        ordered = rows.T.copy()
+        ordered.sort()
+        rounding = 2 * np.spacing(abs(ordered[:, [0, -1]]).max(1))
+        untied = (np.diff(ordered).min(1, initial=np.inf) > rounding) & (m > 1)
+        self.scale, self.rows_differ = _scale(ordered), bool(untied.any())
+        self._measure(~untied)
+
+    def _measure(self, columns: Array) -> None:
+        for j in np.flatnonzero(columns):
+            order = (column := self._rows[:, j].copy()).argsort()
+            found = _measure_column(column[order], self._shares[order])
+            self.scale[j], self._gap[j], self.mode[j], self.collisions[j] = found
 
     def steps(self, n: float) -> Array:
-        """The step to which each column is rounded, or 0, if it comes from n rows."""
-        return np.where(n * self.mode > TIES - 1e-6, self.gap, 0)
+        """The step to which each column is rounded, or 0, if it comes from n rows.
 
-
-def measure(rows: Array, shares: Array) -> Resolution:
-    """The resolution of `rows` (m, d), which have these `shares` (m,) of the weight."""
-    order = rows.T.argsort()
-    columns = zip(np.take_along_axis(rows.T, order, 1), shares[order], strict=True)
-    return Resolution(*np.array([_measure_column(*column) for column in columns]).T)
+        That is the least usual distance between its values.
+        """
+        rounded = n * self.mode > TIES - 1e-6
+        self._measure(rounded & np.isnan(self._gap))
+        return np.where(rounded, self._gap, 0)
 
 
 def _measure_column(ordered: Array, shares: Array) -> tuple[float, float, float, float]:
@@ -47,17 +55,21 @@ def _measure_column(ordered: Array, shares: Array) -> tuple[float, float, float,
         return float(ordered[-1] - ordered[0]) or 1.0, 0.0, 1.0, 1.0
     values, shares = ordered[firsts], np.add.reduceat(shares, firsts)
     observed = shares / shares.sum()
-    return _scale(values), _gap(values, shares), shares.max(), observed @ observed
+    return float(_scale(values)), _gap(values, shares), shares.max(), observed @ observed
 
 
-def _scale(values: Array) -> float:
-    """The lower quartile of the gaps between 64 quantiles of the distinct values.
+def _scale(values: Array) -> Array:
+    """The lower quartile of the gaps between 64 quantiles of distinct, sorted values (..., m).
 
     Unlike a variance, it is not inflated by distant clusters or stray values.
     """
-    ranks = np.arange(64) * ((len(values) - 1) / 63)
-    quantiles = np.interp(ranks, np.arange(len(values)), values - values[len(values) // 2])
-    return max(float(np.sort(quantiles[1:] - quantiles[:-1])[15]), SMALLEST_GAP)
+    count = values.shape[-1]
+    ranks = np.arange(64) * ((count - 1) / 63)
+    below, middle = ranks.astype(int), values[..., count // 2, None]
+    low, high = values[..., below] - middle, values[..., np.minimum(below + 1, count - 1)] - middle
+    quantiles = low + (ranks - below) * (high - low)
+    scale: Array = np.maximum(np.sort(np.diff(quantiles))[..., 15], SMALLEST_GAP)
+    return scale
 
 
 def _gap(values: Array, counts: Array) -> float:

@@ -4,11 +4,13 @@ import copy
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, Self, TypeAlias, TypeVar
 
+import numpy as np
+
 from riemgmm._arrays import Array
-from riemgmm.mixture._data.blocks import Block, BlockSizes, Part, even_spans
+from riemgmm.mixture._data.blocks import Block, BlockSizes, Part, Selection, even_spans
 from riemgmm.mixture._data.threads import Workers
 
 T = TypeVar("T")
@@ -22,6 +24,12 @@ def add_up(terms: Iterable[Sums]) -> Sums:
     return reduce(lambda a, b: tuple(map(operator.add, a, b)) if a and b else a or b, terms, ())
 
 
+def _rows_at(positions: Array, part: Part) -> Array:
+    first, last = positions.searchsorted([part.start, part.start + len(part.rows)])
+    rows: Array = part.rows[positions[first:last] - part.start]
+    return rows
+
+
 class Rows(ABC):
     """n rows of d columns, with optional weights."""
 
@@ -30,6 +38,8 @@ class Rows(ABC):
     columns: Array | None = None
     maybe_missing = True
     can_keep_blocks = False
+    # The threads of this process.
+    workers: Workers
 
     @abstractmethod
     def map(self, task: Callable[[Part], T]) -> Iterable[T]:
@@ -38,6 +48,12 @@ class Rows(ABC):
     @abstractmethod
     def sum(self, task: Callable[[Block], Sums], sizes: BlockSizes, keep: bool = False) -> Sums:
         """The sum of task(block) in a fixed order. With `keep`, blocks last until the next sum."""
+
+    def select(self, positions: Array) -> Selection:
+        """The rows at these distinct `positions`, brought here if they are elsewhere."""
+        order = positions.argsort()
+        rows = np.concatenate(list(self.map(partial(_rows_at, positions[order]))))
+        return Selection(rows, order.argsort(), self.columns)
 
     @property
     def d(self) -> int:
@@ -73,6 +89,9 @@ class LocalRows(Rows):
 
     def __copy__(self) -> "LocalRows":
         return LocalRows(self.X, self.weights, self.workers, self.start, self.keep_empty)
+
+    def select(self, positions: Array) -> Selection:
+        return Selection(self.X, positions - self.start, self.columns)
 
     def _parts(self, longest: int) -> list[Part]:
         X, weights = self.X, self.weights

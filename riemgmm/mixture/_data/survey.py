@@ -13,6 +13,8 @@ from riemgmm.mixture._data.blocks import Part
 from riemgmm.mixture._data.rows import Rows
 
 GOLDEN_FRACTION = (5**0.5 - 1) / 2
+# A sample is not worth drawing unless there are this many times more rows.
+WHOLE_SHARE = 1.5
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Survey:
     The sample holds each column's extreme rows at their own weight, so that the starts see stray
     values, and its weights estimate the weight that each of its rows stands for.
     `given_weights` are the caller's own for those rows. `n_effective` is Kish's count of all rows.
+    `part_weights` has the weight of each part, by its first row.
     """
 
     n_rows: int
@@ -33,6 +36,8 @@ class Survey:
     sample: Array
     sample_weights: Array
     given_weights: Array
+    part_weights: dict[int, float]
+    extreme_positions: Array
 
     @property
     def sample_is_whole(self) -> bool:
@@ -104,6 +109,21 @@ def _pick(
     return part.rows[chosen].astype(float, copy=False), weights[chosen], given[chosen]
 
 
+def draw(
+    rows: Rows, size: int | None, part_weights: dict[int, float], extreme: Array
+) -> tuple[Array, Array, Array]:
+    """About `size` rows by weight, or all, and the `extreme` ones; with weights as in `Survey`."""
+    edges, marks = np.cumsum([0.0, *part_weights.values()]), None
+    if size is not None:
+        # Multiples of the golden ratio cover sorted data evenly and match no period in it.
+        spread = np.sort((0.5 + GOLDEN_FRACTION * np.arange(size)) % 1) * edges[-1]
+        cuts = np.searchsorted(spread, edges)
+        marks = {at: spread[cuts[i] : cuts[i + 1]] - edges[i] for i, at in enumerate(part_weights)}
+    picked = rows.map(partial(_pick, marks, extreme, float(edges[-1]) / (size or 1)))
+    sample, weights, given = map(np.concatenate, zip(*picked, strict=True))
+    return sample, weights, given
+
+
 def survey(rows: Rows, sample_size: int, names: table.Names) -> Survey:
     """Survey `rows`, refusing data that cannot be fitted."""
     parts = list(rows.map(_summarize))
@@ -117,17 +137,14 @@ def survey(rows: Rows, sample_size: int, names: table.Names) -> Survey:
             f"X has no value at all in {table.describe_columns(empty, names)}. Drop what is empty."
         )
     table.refuse_huge_values(np.array([lowest, highest]), names)
-    total, marks, positions = sum(part.weight for part in parts), None, np.empty(0, int)
-    if n_rows > 1.5 * sample_size:
-        all_positions = np.array([part.extreme_positions for part in parts])
+    part_weights, size = {part.start: part.weight for part in parts}, None
+    total, positions = sum(part_weights.values()), np.empty(0, int)
+    if n_rows > WHOLE_SHARE * sample_size:
+        all_positions, size = np.array([part.extreme_positions for part in parts]), sample_size
         positions = np.unique(np.take_along_axis(all_positions, extremes.argmin(0)[None], 0))
-        edges = np.cumsum([0.0] + [part.weight for part in parts])
-        # Multiples of the golden ratio cover sorted data evenly and match no period in it.
-        spread = np.sort((0.5 + GOLDEN_FRACTION * np.arange(sample_size)) % 1) * edges[-1]
-        cuts = np.searchsorted(spread, edges)
-        marks = {p.start: spread[cuts[i] : cuts[i + 1]] - edges[i] for i, p in enumerate(parts)}
-    picked = rows.map(partial(_pick, marks, positions, total / sample_size))
-    sample, weights, given = map(np.concatenate, zip(*picked, strict=True))
+    sample = draw(rows, size, part_weights, positions)
     has_missing = any(part.has_missing or part.has_empty for part in parts)
     effective = table.effective_count(total, math.hypot(*(part.weight_norm for part in parts)))
-    return Survey(n_rows, effective, total, has_missing, lowest, highest, sample, weights, given)
+    return Survey(
+        n_rows, effective, total, has_missing, lowest, highest, *sample, part_weights, positions
+    )

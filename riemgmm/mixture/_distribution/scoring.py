@@ -14,7 +14,12 @@ from riemgmm.mixture._data.blocks import Block, BlockSizes
 from riemgmm.mixture._data.rows import LocalRows, Rows, Sums
 from riemgmm.mixture._data.threads import Workers, workers
 from riemgmm.mixture._distribution.distant import DISTANT, distant_log_odds
-from riemgmm.mixture._estep.choice import FeatureChooser, features_pay
+from riemgmm.mixture._estep.choice import (
+    LARGEST_FEATURE_BLOCK,
+    FeatureChooser,
+    features_pay,
+    wide_kernel,
+)
 from riemgmm.mixture._estep.direct import DirectKernel
 from riemgmm.mixture._estep.kernel import Kernel, exponentiate, normalize
 from riemgmm.mixture._model.family import Densities
@@ -46,11 +51,13 @@ class Scorer:
     def fastest(self) -> Kernel[Any]:
         """The kernel for many complete rows."""
         k, g, e = self.densities.means.shape
-        if not features_pay(2**16, k, g, e, itemsize=8, kept=False):
-            return self.direct
+        kernel: Kernel[Any] | None = None
         with np.errstate(all="ignore"):
-            features = FeatureChooser(np.float64, CANCELLATION_LIMIT).kernel(self.densities)
-        return features or self.direct
+            if e > LARGEST_FEATURE_BLOCK:
+                kernel = wide_kernel(self.densities, CANCELLATION_LIMIT, np.float64)
+            elif features_pay(2**16, k, g, e, itemsize=8, kept=False):
+                kernel = FeatureChooser(np.float64, CANCELLATION_LIMIT).kernel(self.densities)
+        return kernel or self.direct
 
     def block_sizes(self, n: int, whiten: bool = False) -> BlockSizes:
         """The blocks that suit n rows; with `whiten`, for the direct kernel."""

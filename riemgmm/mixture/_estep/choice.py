@@ -1,5 +1,6 @@
 """Choose the cheapest kernel that is accurate enough."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,9 +10,10 @@ from riemgmm.mixture._data.blocks import Block
 from riemgmm.mixture._estep.direct import DirectKernel, Whitened
 from riemgmm.mixture._estep.features import Basis, FeatureKernel
 from riemgmm.mixture._estep.kernel import Kernel
+from riemgmm.mixture._estep.wide import WideKernel, common_centre
 from riemgmm.mixture._model.family import Densities
 
-LARGEST_FEATURE_BLOCK = 64
+LARGEST_FEATURE_BLOCK = 28
 # The most components, as a share of all, that the direct kernel takes over.
 NARROW_SHARE = 1 / 3
 
@@ -26,17 +28,33 @@ def features_pay(n: int, count: int, g: int, e: int, itemsize: int, kept: bool) 
     return worth_a_basis and e <= LARGEST_FEATURE_BLOCK and 48 * count >= itemsize * (e + 4)
 
 
-def single_direct_kernel(densities: Densities, limit: float) -> Kernel[Any] | None:
-    """The direct kernel in float32, unless whitening cancels by more than √`limit` roundings."""
+def _whitening_error(densities: Densities, limit: float, dtype: type, offsets: Any = 0.0) -> float:
+    """The error in z; infinite if over `limit` roundings cancel.
+
+    The rows are first taken from a point that is `offsets` away from the mean.
+    """
     _, factors, whiteners = densities[:3]
-    sizes = np.einsum("kgab,kgab,kgb->k", whiteners, whiteners, np.vecdot(factors, factors))
-    scales = diagonals(factors)
-    if not (
-        sizes.max() < limit * factors.shape[-1] and 1e-15 < scales.min() <= scales.max() < 1e15
-    ):
+    squares, scales = np.vecdot(factors, factors) + offsets**2, diagonals(factors)
+    roundings = 4 * math.sqrt(np.einsum("kgab,kgab,kgb->k", whiteners, whiteners, squares).max())
+    in_range = dtype is np.float64 or 1e-15 < scales.min() <= scales.max() < 1e15
+    return (
+        2 * float(np.finfo(dtype).eps) * roundings if in_range and roundings < limit else math.inf
+    )
+
+
+def wide_kernel(densities: Densities, limit: float, dtype: type) -> WideKernel | None:
+    """The wide kernel, if that is accurate."""
+    centre = common_centre(densities)
+    error = _whitening_error(densities, limit, dtype, densities.means - centre)
+    return WideKernel(densities, centre, dtype, error) if error < math.inf else None
+
+
+def single_direct_kernel(densities: Densities, limit: float) -> Kernel[Any] | None:
+    """The direct kernel in float32, if that is accurate."""
+    if (error := _whitening_error(densities, limit, np.float32)) == math.inf:
         return None
     kernel = DirectKernel(densities, np.float32)
-    kernel.single, kernel.error = True, 1e-6 * float(np.sqrt(sizes.max()))
+    kernel.single, kernel.error = True, error
     return kernel
 
 

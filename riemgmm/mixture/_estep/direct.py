@@ -15,7 +15,7 @@ BLOCK_CELLS = 2**17
 # From this many columns on, a loop over components that skips zeros beats one batched product.
 WIDE = 24
 PANEL = 32
-NEGLIGIBLE = 1e-24
+NEGLIGIBLE = {4: 1e-10, 8: 1e-24}
 
 
 class Whitened(NamedTuple):
@@ -131,7 +131,7 @@ class DirectKernel(Kernel[Whitened]):
 def _weighted_square(z: Array, shares: Array) -> Array:
     """Σ r·zzᵀ for z (d, b), over the rows whose share r counts."""
     sizes = abs(shares)
-    own = np.flatnonzero(sizes > NEGLIGIBLE * sizes.max())
+    own = np.flatnonzero(sizes > NEGLIGIBLE[z.itemsize] * sizes.max())
     rows = z.take(own, 1) if len(own) < len(shares) else z
     if shares.min() < 0:
         signed: Array = (rows * shares[own]) @ rows.T

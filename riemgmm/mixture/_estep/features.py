@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riemgmm._arrays import Array, cholesky, identity, invert_lower
+from riemgmm._arrays import Array, cholesky, identity, invert_lower, product
 from riemgmm.mixture._data.blocks import TILE, Block
 from riemgmm.mixture._estep.kernel import Kernel, whole_tiles
 from riemgmm.mixture._estep.scratch import aligned, scratch
@@ -74,12 +74,15 @@ class Basis:
         tiles, count = -(-block.size // TILE), feature_count(self.g, self.e)
         by_row = self.e == 1 and self.g >= LONG_ROW
         shape = (tiles, TILE, count) if by_row else (tiles, count, TILE)
-        memory = aligned(shape, self.dtype) if block.lasts else scratch("F", shape, self.dtype)
+        lasting = aligned((tiles, count, TILE), self.dtype) if block.lasts else None
+        memory = scratch("F", shape, self.dtype) if by_row or lasting is None else lasting
         (self._fill_by_row if by_row else self._fill)(block.rows, memory)
         features = memory.mT if by_row else memory
         features[:, -1] = 1
         features[-1, :, block.size - (tiles - 1) * TILE :] = 0
-        if block.lasts:
+        if lasting is not None:
+            if by_row:  # Products are quicker by tile, which repays turning what is kept.
+                lasting[...], features = features, lasting
             block.features = self, features
         return features
 
@@ -103,11 +106,13 @@ class Basis:
 
     def _fill_by_row(self, rows: Array, features: Array) -> None:
         """The same for e = 1, into (tiles, TILE, F): transposing long rows would cost the most."""
-        y = np.subtract(rows, self.centre.ravel(), out=scratch("centred", rows.shape))
-        y *= self.transform.ravel()
         own = features.reshape(-1, features.shape[-1])[: len(rows)]
-        own[:, self.g : -1] = y
-        own[:, : self.g] = np.square(y, out=y)
+        for start in range(0, len(rows), step := max(1, 2**14 // self.g)):  # Stay in the cache.
+            some, out = rows[start : start + step], own[start : start + step]
+            y = np.subtract(some, self.centre.ravel(), out=scratch("centred", some.shape))
+            y *= self.transform.ravel()
+            out[:, self.g : -1] = y
+            np.square(out[:, self.g : -1], out=out[:, : self.g])
 
 
 class FeatureKernel(Kernel[Array]):
@@ -123,20 +128,22 @@ class FeatureKernel(Kernel[Array]):
         count, g, e = densities.means.shape
         # z̃ = whiteners·ỹ, and y = spread·z̃.
         offsets = densities.means[..., None] - basis.centre
-        spread = basis.transform @ np.concatenate([densities.factors, offsets], -1)
         self.whiteners = np.zeros((count, g, e + 1, e + 1))
         self.whiteners[..., e, e] = 1
         upper = self.whiteners[..., :e, :]
-        np.matmul(densities.whiteners, basis.inverse, out=upper[..., :e])
-        np.matmul(densities.whiteners, -offsets, out=upper[..., e:])
-        forms = upper.mT.copy() @ upper
-        sizes = np.einsum("kgab,kgab,kgaa->k", spread, spread, forms[..., :e, :e])
+        upper[..., :e] = product(densities.whiteners, basis.inverse)
+        upper[..., e:] = product(densities.whiteners, -offsets)
+        forms = product(upper.mT.copy(), upper)
+        spread = product(basis.transform, np.concatenate([densities.factors, offsets], -1))
+        by_block = np.einsum("kgab,kgab,kgaa->kg", spread, spread, forms[..., :e, :e])
+        # The blocks' errors are independent.
+        sizes, totals = np.sqrt(np.vecdot(by_block, by_block)), by_block.sum(1)
         self.exact_coefficients = -self._coefficients(forms)
         self.exact_coefficients[:, -1] += densities.log_peaks
-        self.narrow, worst = NONE, float(sizes.max())
+        self.narrow, worst = NONE, float(totals.max())
         if not worst < limit:
             self.narrow = np.flatnonzero(~(sizes < limit))
-            worst = float(sizes.max(initial=1, where=sizes < limit))
+            worst = float(totals.max(initial=1, where=sizes < limit))
             self.exact_coefficients[self.narrow] = 0
         self.single = basis.dtype.itemsize == 4
         self.error = 2 * float(np.finfo(basis.dtype).eps) * worst
@@ -163,36 +170,57 @@ class FeatureKernel(Kernel[Array]):
 
     def log_joint(self, block: Block) -> tuple[Array, Array]:
         features = self.basis.features(block)
-        return _apply(self.coefficients, features, "log joint"), features
+        return apply_by_tile(self.coefficients, features, "log joint"), features
 
     def quadratic(self, terms: Array, matrices: Array) -> Array:
         coefficients = self._coefficients(self.whiteners.mT @ matrices @ self.whiteners)
-        return _apply(coefficients.astype(terms.dtype), terms, "quadratic")
+        return apply_by_tile(coefficients.astype(terms.dtype), terms, "quadratic")
 
     def accumulate(self, terms: Array, responsibilities: Array) -> Array:
-        tiles, n_features, _ = terms.shape
-        count = len(responsibilities)
-        shares = responsibilities.reshape(count, tiles, TILE).swapaxes(0, 1)
-        sums = scratch("sums", (tiles, count, n_features), terms.dtype)
-        width = min(n_features, UNPACKED_ENTRIES // min(count, 24))
-        height = UNPACKED_ENTRIES // width
-        for j in range(0, count, height):
-            for f in range(0, n_features, width):
-                out = sums[:, j : j + height, f : f + width]
-                np.matmul(shares[:, j : j + height], terms[:, f : f + width].mT, out=out)
-        total: Array = sums.sum(0, dtype=float)
+        total: Array
+        if terms.mT.flags.c_contiguous:
+            total = (responsibilities @ terms.mT.reshape(-1, terms.shape[1])).astype(float)
+        else:
+            total = sums_by_tile(terms, responsibilities).sum(0, dtype=float)
         return total
 
     def moments(self, accumulated: Array) -> Array:
         in_basis = accumulated.take(self.basis.layout.feature_at, 1)
-        moments: Array = self.whiteners @ in_basis @ self.whiteners.mT
-        return moments
+        return product(product(self.whiteners, in_basis), self.whiteners.mT)
 
 
-def _apply(coefficients: Array, features: Array, name: str) -> Array:
-    """coefficients·features as (K, tiles·TILE)."""
-    count, rows = len(coefficients), len(features) * TILE
+def apply_by_tile(coefficients: Array, features: Array, name: str) -> Array:
+    """coefficients·features as (K, tiles·TILE), for coefficients (K, F) or (tiles, K, F)."""
+    count, rows = coefficients.shape[-2], len(features) * TILE
     # The spare columns keep rows from sharing cache sets.
     out = scratch(name, (count, rows + 16), features.dtype)[:, :rows]
     np.matmul(coefficients, features, out=out.reshape(count, -1, TILE).swapaxes(0, 1))
     return out
+
+
+def sums_by_tile(features: Array, responsibilities: Array) -> Array:
+    """Σ r·features within each tile, shape (tiles, K, F), in scratch memory."""
+    tiles, n_features, _ = features.shape
+    count = len(responsibilities)
+    shares = responsibilities.reshape(count, tiles, TILE).swapaxes(0, 1)
+    sums = scratch("sums", (tiles, count, n_features), features.dtype)
+    if features.mT.flags.c_contiguous:
+        np.matmul(shares, features.mT, out=sums)
+        return sums
+    width = min(n_features, UNPACKED_ENTRIES // min(count, 24))
+    # All the panels of one shape go in one call, as each call must wait for the interpreter's lock.
+    for j, height in _panels(count, UNPACKED_ENTRIES // width):
+        left = shares[:, j].reshape(tiles, -1, 1, height, TILE)
+        for f, across in _panels(n_features, width):
+            right = features[:, f].reshape(tiles, 1, -1, across, TILE)
+            out = sums[:, j, f].reshape(tiles, left.shape[1], height, -1, across)
+            np.matmul(left, right.mT, out=out.swapaxes(2, 3))
+    return sums
+
+
+@cache
+def _panels(total: int, size: int) -> list[tuple[slice, int]]:
+    """range(total) as a span of whole panels and one of the rest, each with its panels' size."""
+    rest = total % size
+    spans = (slice(total - rest), size), (slice(total - rest, total), rest)
+    return [span for span, length in zip(spans, (total - rest, rest), strict=True) if length]

@@ -32,9 +32,13 @@ class Kernel(ABC, Generic[Terms]):
     def log_joint(self, block: Block) -> tuple[Array, Terms]:
         """log(w_j·p_j(xᵢ)), shape (K, b), and what the other methods need of this block."""
 
-    @abstractmethod
+    def by_slot(self, terms: Terms, values: Array) -> Array:
+        """A value for each component, (K,), in a shape that broadcasts to `log_joint`'s."""
+        return values[:, None]
+
     def quadratic(self, terms: Terms, matrices: Array) -> Array:
         """½z̃ᵀWz̃ summed over the g blocks, shape (K, b), for matrices W (K, g, e+1, e+1)."""
+        raise NotImplementedError
 
     @abstractmethod
     def accumulate(self, terms: Terms, responsibilities: Array) -> Array:

@@ -2,18 +2,26 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import Block, BlockSizes
-from riemgmm.mixture._data.rows import Rows, Sums
-from riemgmm.mixture._estep.choice import FeatureChooser, features_pay, single_direct_kernel
+from riemgmm.mixture._data.rows import Rows
+from riemgmm.mixture._estep.block_pass import BlockPass
+from riemgmm.mixture._estep.choice import (
+    LARGEST_FEATURE_BLOCK,
+    FeatureChooser,
+    features_pay,
+    single_direct_kernel,
+    wide_kernel,
+)
 from riemgmm.mixture._estep.direct import DirectKernel
-from riemgmm.mixture._estep.features import feature_count
-from riemgmm.mixture._estep.kernel import Kernel, exponentiate
+from riemgmm.mixture._estep.doubts import DoubtFinder
+from riemgmm.mixture._estep.features import Basis, FeatureKernel, feature_count
+from riemgmm.mixture._estep.kernel import Kernel
+from riemgmm.mixture._estep.meter import Meter
 from riemgmm.mixture._estep.moments import Moments
 from riemgmm.mixture._model.family import Densities
 
@@ -23,65 +31,27 @@ SINGLE_FROM = 8000
 SINGLE_LIMIT, EXACT_LIMIT = 3e4, 1e6
 
 
-@dataclass
-class _Pass:
-    """The work on one block: its log-likelihood, and its sums from one of the two kernels."""
-
-    complete: Kernel[Any]
-    incomplete: Kernel[Any]
-    k: int
-    weight_scale: float
-    given: Callable[[Block], Array] | None = None
-    shifts: Array | None = None
-    direction: Array | None = None
-
-    # NumPy's error state is per thread, and an overflow only makes the trial point fail.
-    @np.errstate(all="ignore")
-    def __call__(self, block: Block) -> Sums:
-        kernel = self.incomplete if block.n_missing else self.complete
-        log_joint, terms = kernel.log_joint(block)
-        shares = log_joint[:, : block.size].reshape(-1, self.k, block.size)
-        totals, log_densities = exponentiate(shares)
-        if self.given is not None:
-            shares[...], totals = self.given(block), np.ones_like(totals)
-        if self.shifts is not None:
-            slopes = self.shifts[min(block.n_missing, 1), :, None]
-            if self.direction is not None:
-                slopes = slopes + kernel.quadratic(terms, self.direction)[:, : block.size]
-            shares *= slopes - (shares * slopes).sum(1) / totals
-        if block.weights is None:
-            value = log_densities.sum(-1)
-            np.reciprocal(totals, out=totals)
-        else:
-            weights = block.weights * self.weight_scale
-            value = log_densities.dot(weights)
-            np.divide(weights.astype(totals.dtype, copy=False), totals, out=totals)
-        shares *= totals[:, None]
-        sums = kernel.accumulate(terms, log_joint)
-        return (value, 0.0, sums) if block.n_missing else (value, sums, 0.0)
-
-
 class Likelihood:
     """Passes over `rows`. It alone chooses kernels, keeps blocks and counts work.
 
-    After each pass, `on_pass` is told how many mixtures shared it. `n` counts the rows that are
-    not empty, if some may be.
+    `n` counts the rows that are not empty, if some may be. The `meter` takes them for this `share`
+    of all the data.
     """
+
+    is_sparse = False
 
     def __init__(
         self,
         rows: Rows,
         total_weight: float,
-        on_pass: Callable[[int], None] | None = None,
+        meter: Meter | None = None,
         n: int | None = None,
+        share: float = 1.0,
     ) -> None:
-        self.rows = rows
-        self.passes = 0
-        self.on_pass = on_pass
+        self.rows, self.meter, self.n, self.share = rows, meter or Meter(), n or rows.n, share
         self._exact_streak = 0
         # Weights are scaled to a mean of 1, which float32 can hold.
-        self._n = n or rows.n
-        self._weight_scale = self._n / total_weight
+        self._weight_scale = self.n / total_weight
         self._choosers: dict[int, list[FeatureChooser]] = {}
 
     def is_large(self, k: int) -> bool:
@@ -96,19 +66,21 @@ class Likelihood:
         single: bool = False,
         given: Callable[[Block], Array] | None = None,
         direct: bool = False,
+        cut: float | None = None,
     ) -> Moments:
         """One pass for mixtures whose weights have this `shape`.
 
         `single` allows float32, and `direct` forbids features. `given(block)`, shape (..., k, b),
-        replaces the responsibilities.
+        replaces the responsibilities. With a `cut`, the pass also lists the rows in doubt.
         """
         single = single and self.is_large(shape[-1])
         kernel, keep = (
             (DirectKernel(densities), False) if direct else self._kernel(densities, single)
         )
-        found = self._sweep(shape, densities, kernel, keep, given=given)
+        finder = DoubtFinder(cut, self.listed_share(shape[-1])) if cut else None
+        found = self._sweep(shape, densities, kernel, keep, given=given, find_doubts=finder)
         if kernel.error and not math.isfinite(found.products.sum()):
-            return self.moments(densities, shape, given=given, direct=True)
+            return self.moments(densities, shape, given=given, direct=True, cut=cut)
         return found
 
     def rates(
@@ -119,27 +91,45 @@ class Likelihood:
         The log densities change by a = shifts + ½z̃ᵀ·forms·z̃. `shifts` is (2, k), for rows without
         and with missing cells; `forms` is (k, g, e+1, e+1), and needs complete rows.
         """
-        kernel, keep = self._kernel(densities, single)
+        kernel, keep = self._kernel(densities, single, forms is not None)
         shape = shifts.shape[1:]
         return self._sweep(shape, densities, kernel, keep, shifts=shifts, direction=forms).products
+
+    def listed_share(self, k: int) -> float:
+        """The share of the rows whose lists fit in memory, with the rows if they are elsewhere."""
+        row_bytes = 96 + k // 4 + (0 if self.rows.can_keep_blocks else 16 * self.rows.width)
+        return min(1.0, KEPT_BYTES / (row_bytes * self.rows.n))
+
+    def accurate_basis(self, densities: Densities) -> Basis | None:
+        """A basis in which no component's features cancel too much, in float32 if possible."""
+        kernels = (chooser.kernel(densities) for chooser in self._choosers_for(densities))
+        return next((each.basis for each in kernels if isinstance(each, FeatureKernel)), None)
+
+    def _choosers_for(self, densities: Densities) -> list[FeatureChooser]:
+        if (e := densities.means.shape[-1]) not in self._choosers:
+            limits = {np.float32: SINGLE_LIMIT, np.float64: EXACT_LIMIT}
+            self._choosers[e] = [FeatureChooser(*choice) for choice in limits.items()]
+        return self._choosers[e]
 
     def _keeps(self, row_bytes: int, single: bool) -> bool:
         """Whether to keep blocks: if they fit, once more passes are likely or they cost little."""
         likely = single or self._exact_streak >= 2 or self.rows.n * row_bytes < 2**14
         return likely and self.rows.can_keep_blocks and self.rows.n * row_bytes <= KEPT_BYTES
 
-    def _kernel(self, densities: Densities, single: bool) -> tuple[Kernel[Any], bool]:
+    def _kernel(
+        self, densities: Densities, single: bool, quadratic: bool = False
+    ) -> tuple[Kernel[Any], bool]:
         """The cheapest kernel for complete rows that is accurate, and whether to keep blocks."""
         count, g, e = densities.means.shape
-        if e not in self._choosers:
-            limits = {np.float32: SINGLE_LIMIT, np.float64: EXACT_LIMIT}
-            self._choosers[e] = [FeatureChooser(*choice) for choice in limits.items()]
-        for chooser in self._choosers[e][0 if single else 1 :]:
+        wide = e > LARGEST_FEATURE_BLOCK and not quadratic
+        for chooser in self._choosers_for(densities)[0 if single else 1 :]:
             size = chooser.dtype.itemsize
             kept = self._keeps(size * feature_count(g, e), single)
             pays = features_pay(self.rows.n, count, g, e, size, kept)
             if pays and (kernel := chooser.kernel(densities)):
                 return kernel, kept
+            if wide and (kernel := wide_kernel(densities, chooser.limit, chooser.dtype.type)):
+                return kernel, False
             if size == 4 and not pays and (kernel := single_direct_kernel(densities, SINGLE_LIMIT)):
                 break
         else:
@@ -157,13 +147,11 @@ class Likelihood:
         """The pass, for mixtures whose weights have this `shape`."""
         incomplete = DirectKernel(densities) if self.rows.maybe_missing else complete
         sizes = BlockSizes(complete.block_rows, incomplete.block_rows)
-        task = _Pass(complete, incomplete, shape[-1], self._weight_scale, **options)
-        value, whole, gappy = self.rows.sum(task, sizes, keep)
-        self.passes += len(value)
+        task = BlockPass(complete, incomplete, math.prod(shape[:-1]), self._weight_scale, **options)
+        value, whole, gappy, doubts = self.rows.sum(task, sizes, keep)
         self._exact_streak = 0 if complete.single else self._exact_streak + 1
-        if self.on_pass is not None:
-            self.on_pass(len(value))
-        n, products = self._n, gappy
+        self.meter.tick(self.share * len(value))
+        n, products = self.n, gappy
         if isinstance(whole, np.ndarray):
             products = complete.moments(whole)
             if isinstance(gappy, np.ndarray):
@@ -176,4 +164,5 @@ class Likelihood:
             incomplete=None if isinstance(gappy, float) else gappy[:, 0, -1, -1].reshape(shape) / n,
             error=complete.error,
             single=complete.single,
+            doubts=doubts,
         )

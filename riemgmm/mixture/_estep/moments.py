@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from riemgmm._arrays import Array
+from riemgmm.mixture._estep.doubts import Doubts
 
 
 class Moments(NamedTuple):
@@ -11,7 +12,7 @@ class Moments(NamedTuple):
     `log_likelihood` is (...). `products`, shape (..., k, g, e+1, e+1), is [[M, s], [sᵀ, N]], the
     mean of r·z̃z̃ᵀ for z̃ = (z, 1). `incomplete` (..., k) is the part of N from rows with missing
     cells, if there are any. The kernel may have put an error of `error`·N in the products, and
-    `single` says that it ran in float32.
+    `single` says that it ran in float32. `doubts` has the rows in doubt, by block, if asked for.
     """
 
     log_likelihood: Array
@@ -19,6 +20,7 @@ class Moments(NamedTuple):
     incomplete: Array | None
     error: float
     single: bool
+    doubts: list[Doubts]
 
     @property
     def counts(self) -> Array:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -42,9 +42,9 @@ class MixtureObjective(Objective[Points]):
         self.manifold = Product([Sphere(np.ones(model.k)[self.free].size), self.components])
         self.has_hessian = means is None and not penalised.likelihood.rows.maybe_missing
 
-    def in_single_precision(self) -> "MixtureObjective":
-        """The same objective, with passes in float32 where that is accurate."""
-        return MixtureObjective(dataclasses.replace(self.penalised, single=True))
+    def at_stage(self, **changes: Any) -> "MixtureObjective":
+        """The same objective, with these `changes` to how its passes are made."""
+        return MixtureObjective(dataclasses.replace(self.penalised, **changes))
 
     def point(self, parameters: Parameters) -> Points:
         """The point of the manifold that stands for `parameters`."""
@@ -79,6 +79,8 @@ class MixtureEvaluation(Evaluation[Points]):
                 2 + abs(float(found.value))
             )
         self.cost, self.error = 2 * self._blur - float(found.value), 4 * self._blur
+        if objective.penalised.likelihood.is_sparse:
+            self.error = math.inf
 
     def arrive(self, origin: Self, step: Array) -> None:
         """float32 blurs the cost far more than the gradient, so take small changes from slopes."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riemgmm._arrays import Array, diagonals, identity, safe_cholesky
+from riemgmm._arrays import Array, diagonals, identity, product, safe_cholesky
 from riemgmm.mixture._data.blocks import Block
 from riemgmm.mixture._estep.likelihood import Likelihood
 from riemgmm.mixture._estep.moments import Moments
@@ -45,7 +45,8 @@ class EStep(NamedTuple):
 class PenalisedLikelihood:
     """A pure function of the parameters of `model`, on one set of rows and at one precision.
 
-    It takes one mixture, or a stack of them that share a pass. `single` allows float32.
+    It takes one mixture, or a stack of them that share a pass. `single` allows float32, and
+    with a `cut` the pass lists the rows in doubt.
     """
 
     likelihood: Likelihood
@@ -53,11 +54,15 @@ class PenalisedLikelihood:
     floor: Floor
     pseudo_rows: PseudoRows | None = None
     single: bool = False
+    cut: float | None = None
 
     def e_step(
-        self, parameters: Parameters, given: Callable[[Block], Array] | None = None
+        self,
+        parameters: Parameters,
+        given: Callable[[Block], Array] | None = None,
+        direct: bool = False,
     ) -> EStep:
-        """One pass. `given(block)`, shape (..., k, b), replaces the responsibilities."""
+        """One pass. `given` and `direct` are as in `Likelihood.moments`."""
         model, shape, densities = self.model, parameters.weights.shape, Densities.of(parameters)
         whiteners = densities.whiteners.reshape(parameters.factors.shape)
         barrier = self.floor.at(model.kind.distinct(whiteners))
@@ -68,7 +73,12 @@ class PenalisedLikelihood:
                 charges = charges * model.free_covariances
             densities.log_peaks.reshape(shape)[...] -= charges
         moments = self.likelihood.moments(
-            densities, shape, single=self.single, given=given, direct=given is not None
+            densities,
+            shape,
+            single=self.single,
+            given=given,
+            direct=direct,
+            cut=self.cut,
         )
         value, borrowed = moments.log_likelihood, None
         if self.pseudo_rows is not None:
@@ -100,9 +110,9 @@ class PenalisedLikelihood:
         sizes = diagonals(share(second) / totals).max(-1, keepdims=True)
         least = moments.error * (1 + abs(sizes)) + 1e-14 * sizes
         spreads = self.floor.lift(spreads, found.barrier.whitened, share(counts) / totals, least)
-        moved = means + (factors @ shifts)[..., 0]
+        moved = means + product(factors, shifts)[..., 0]
         return model.constrain(
-            Parameters(moments.counts, moved, factors @ safe_cholesky(spreads, least))
+            Parameters(moments.counts, moved, product(factors, safe_cholesky(spreads, least)))
         )
 
     def seems_sound(self, found: EStep) -> Array:

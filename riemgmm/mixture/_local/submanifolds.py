@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from riemgmm._arrays import Array, from_spectrum, identity, invert_lower
+from riemgmm._arrays import Array, from_spectrum, identity, invert_lower, product
 from riemgmm.manifolds import DotProductManifold, Gaussian, Gaussians, Manifold
 from riemgmm.mixture._local.mean_manifold import move
 from riemgmm.mixture._model.model import Model
@@ -45,7 +45,7 @@ class Components(Gaussians):
         m, S = self.split(vector)
         # Rounding in a solver's sums must not part the copies of a shared block.
         S = self.kind.share(S)
-        return point.moved(m, identity(self.d) + S + 0.5 * (S @ S))
+        return point.moved(m, identity(self.d) + S + 0.5 * product(S, S))
 
 
 class ConstrainedComponents(Components):

@@ -13,6 +13,7 @@ from riemgmm._arrays import (
     from_spectrum,
     invert_lower,
     leading_spectra,
+    product,
     safe_cholesky,
     squared_norms,
 )
@@ -90,7 +91,7 @@ class Floor:
     def at(self, whiteners: Array) -> Barrier:
         """The barrier for L⁻¹, shape (..., k, g, e, e); a shared axis may have length 1."""
         root = whiteners * self._deviations[: whiteners.shape[-3]]
-        whitened = root @ root.mT.copy()
+        whitened = product(root, root.mT.copy())
         if self.is_ridge:
             return Barrier(whitened, 0.5 * whitened.trace(0, -2, -1), whitened)
         if np.vdot(root, root) < self.onset:  # The sum of all the eigenvalues.

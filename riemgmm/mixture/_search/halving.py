@@ -25,6 +25,7 @@ class Candidate:
     merit: float = np.inf
     log_likelihood: float = np.nan
     sound: bool = True
+    settled: bool = False
 
 
 def stack_size(model: Model) -> int:
@@ -33,12 +34,14 @@ def stack_size(model: Model) -> int:
     return max(1, STACK_CELLS // (model.k * max(g * (e + 1) ** 2, TILE)))
 
 
-def halve(objective: PenalisedLikelihood, candidates: list[Candidate]) -> list[Candidate]:
+def halve(
+    objective: PenalisedLikelihood, candidates: list[Candidate], steps: int = ROUND_STEPS
+) -> list[Candidate]:
     """All the candidates, best first."""
-    count, steps = len(candidates), ROUND_STEPS
+    count = len(candidates)
     while True:
         candidates = advance(objective, candidates, count, steps)
-        if count <= 2:
+        if count <= 2 or not objective.likelihood.meter.time_left:
             return candidates
         count, steps = -(-count // 2), steps * 3 // 2
 
@@ -66,14 +69,16 @@ def em_steps(
         return [each for group in groups for each in em_steps(objective, group, steps)]
     stack = Parameters.stack([each.parameters for each in candidates])
     before: Array = np.array(-np.inf)
+    meter = objective.likelihood.meter
     for _ in range(steps or 1):
         found = objective.e_step(stack)
         stack = objective.m_step(found) if steps else stack
-        if abs(found.value - before).max() < SETTLED:
+        meter.log_likelihood = found.value.max()
+        if (settled := abs(found.value - before) < SETTLED).all() or not meter.time_left:
             break
         before = found.value
     merits = np.fmax(merit(objective, found), -1e100)  # Also where an overflow left NaN.
-    figures = merits, found.log_likelihood, objective.seems_sound(found)
+    figures = merits, found.log_likelihood, objective.seems_sound(found), settled
     return [
         Candidate(each.strategy, stack.take(i), *(figure[i].item() for figure in figures))
         for i, each in enumerate(candidates)

@@ -83,13 +83,15 @@ def _lloyd(points: Array, weights: Array, seeds: Array, iterations: int) -> Arra
     """Memberships (s, k, m) after that many k-means steps from the rows `seeds` (s, k)."""
     extended = np.vstack([points, np.ones_like(weights)])
     weighted = (extended * weights).T
-    centres = extended.T[seeds]
+    centres, sums = extended.T[seeds], np.empty(0)
     for remaining in range(iterations, -1, -1):
         centres[..., -1] = -0.5 * np.vecdot(centres[..., :-1], centres[..., :-1])
         members: Array = centres @ extended
         np.equal(members, members.max(1, keepdims=True), out=members)
+        sums, before = members @ weighted, sums
+        if np.array_equal(sums, before):
+            break
         if remaining:
-            sums = members @ weighted
             np.divide(sums, sums[..., -1:], out=centres, where=sums[..., -1:] > 0)
     members /= members.sum(1, keepdims=True)  # Rounded values can be equally near two centres.
     if iterations:

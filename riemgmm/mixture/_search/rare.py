@@ -12,7 +12,7 @@ from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.mixture._search.halving import Candidate, em_steps
 from riemgmm.mixture._search.split_merge import SLIGHT, merge, spare_pairs
-from riemgmm.mixture._search.workspace import Search
+from riemgmm.mixture._search.workspace import AMPLE, Search
 
 WORST_ROWS, MERGES = 512, 4
 
@@ -40,7 +40,7 @@ def _best_addition(search: Search, parameters: Parameters) -> Parameters:
     """A copy of the heaviest component, on whichever of the worst rows gains most. One pass."""
     scorer, rows = Scorer(parameters, None), search.data.rows
     table = rows.sum(partial(_tail_of, scorer), scorer.block_sizes(rows.n))[0].table
-    search.workspace.count_passes(1)
+    search.meter.tick(1)
     table = table[table[:, 0].argsort()]
     weights, cells = table[:, 1] / search.survey.total_weight, table[:, 2:]
     seeds = cells[np.arange(int(len(cells) ** 0.5)) ** 2]  # Most are among the very worst.
@@ -60,18 +60,19 @@ def add_rare_clusters(search: Search, leader: Candidate, steps: int) -> Candidat
     A rare cluster gains far less than the sample's noise, so all rows must judge it.
     """
     model, n = search.model, search.data.n_counted
-    for _ in range(model.k):
-        pairs = spare_pairs(search, leader.parameters)[:MERGES]
+    for _ in range(search.effort(AMPLE, 2, model.k)):
+        pairs = spare_pairs(search, leader.parameters)[: search.effort(AMPLE, 1, MERGES)]
+        if not (pairs and search.meter.time_left):
+            break
         merged = [model.constrain(merge(model, leader.parameters, *pair)).copy() for pair in pairs]
         own, *values = [search.sample.e_step(each).value for each in (leader.parameters, *merged)]
-        if not max(values, default=-np.inf) > own - SLIGHT:
+        if not max(values) > own - SLIGHT:
             break
         moved, (_, freed) = merged[np.argmax(values)], pairs[np.argmax(values)]
         for part, value in zip(moved, _best_addition(search, leader.parameters), strict=True):
             part[freed] = value
-        (rival,) = em_steps(
-            search.fast, [Candidate(leader.strategy, model.constrain(moved))], steps
-        )
+        rival = Candidate(leader.strategy, model.constrain(moved))
+        leader, rival = em_steps(search.fast, [leader, rival], steps)
         if not rival.merit > leader.merit + model.d * np.log(n) / n:
             break
         leader = rival

@@ -5,15 +5,17 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import NamedTuple
 
-from riemgmm.mixture._local.descent import FEW_STEPS, Descent, Settings, descend
+from riemgmm.mixture._local.descent import Descent, descend
 from riemgmm.mixture._local.mean_manifold import place_means
 from riemgmm.mixture._local.penalised import PenalisedLikelihood
+from riemgmm.mixture._local.stepper import FEW_STEPS, Settings
 from riemgmm.mixture._search.evidence import merit
-from riemgmm.mixture._search.halving import Candidate, advance, em_steps, halve
+from riemgmm.mixture._search.halving import ROUND_STEPS, Candidate, advance, em_steps, halve
 from riemgmm.mixture._search.rare import add_rare_clusters
-from riemgmm.mixture._search.split_merge import leave_saddle, split_and_merge
+from riemgmm.mixture._search.regroup import regroup
+from riemgmm.mixture._search.split_merge import leave_saddle, spare_pairs, split_and_merge
 from riemgmm.mixture._search.starts import draw_starts
-from riemgmm.mixture._search.workspace import AMPLE, CHEAP, Search
+from riemgmm.mixture._search.workspace import AMPLE, CHEAP, MODEST, Search
 from riemgmm.optimize import StopReason
 
 FINALISTS, FINAL_STEPS = 4, 3
@@ -50,9 +52,10 @@ class Outcome(NamedTuple):
         return sum(optimum.descent.run.iterations for optimum in self.optima)
 
     @property
-    def interrupted(self) -> bool:
-        """Whether the callback stopped the search."""
-        return any(optimum.descent.run.reason is StopReason.CALLBACK for optimum in self.optima)
+    def interrupted(self) -> StopReason | None:
+        """Whether the callback or the time limit stopped the search."""
+        reasons = (optimum.descent.run.reason for optimum in self.optima)
+        return next((r for r in reasons if r in (StopReason.CALLBACK, StopReason.MAX_TIME)), None)
 
 
 def find_optima(
@@ -63,11 +66,17 @@ def find_optima(
     Each race is finished before the next is drawn, so more starts only add optima.
     """
     alone = search.model.k == 1 or (strategy and n_init)
-    size, outcome = 1 if alone else search.effort(AMPLE, 4, search.effort(CHEAP, 8, 40)), Outcome()
-    raced = settings.max_iter >= FEW_STEPS
+    size, outcome = (
+        1 if alone else search.effort(10 * MODEST, 2, search.effort(CHEAP, 8, 40)),
+        Outcome(),
+    )
     for first in range(0, n_init or 1, size):
-        starts = [*extra, *draw_starts(search, size, strategy, first)]
-        ranked = _race(search, starts) if raced else advance(search.sample, starts, steps=0)
+        search.meter.stage = "starts"
+        if settings.max_iter < FEW_STEPS:
+            starts = [*extra, *draw_starts(search, size, strategy, first)]
+            ranked = advance(search.sample, starts, steps=0)
+        else:
+            ranked = _race(search, [*extra, *draw_starts(search, size, strategy, first)])
         outcome, extra = finish(search, settings, ranked, outcome), ()
         if outcome.interrupted:
             break
@@ -79,6 +88,7 @@ def finish(
 ) -> Outcome:
     """Descend from the first candidate, within the steps that earlier descents have left."""
     outcome, waiting = before or Outcome(), list(ranked)
+    search.meter.stage = "all rows"
     # EM ignores a constraint on the means, so there the order is only a guide.
     for candidate in ranked[: FINALISTS if search.model.mean_manifold else 1]:
         start = place_means(waiting.pop(0).parameters, search.model, search.rng)
@@ -93,13 +103,21 @@ def finish(
 
 def _race(search: Search, candidates: list[Candidate]) -> list[Candidate]:
     """The candidates, best first; the best has been improved by moves that EM cannot make."""
-    leader, *rest = halve(search.sample, candidates)
-    variants = split_and_merge(search, leader)
-    if search.survey.sample_is_whole or search.model.k == 1:
+    leader, *rest = halve(search.sample, candidates, search.effort(AMPLE, 3, ROUND_STEPS))
+    search.meter.stage, model = "split and merge", search.model
+    if search.effort(MODEST, 0, 1) or model.fixed or model.mean_manifold:
+        variants = split_and_merge(search, leader)
+    else:
+        may_gain = model.k > 1 and search.meter.time_left
+        may_gain = may_gain and (not leader.settled or spare_pairs(search, leader.parameters))
+        variants = [regroup(search, leader) if may_gain else leader]
+    if search.sample_is_whole or model.k == 1 or not search.meter.time_left:
         return [variants[0], *rest]
+    search.meter.stage, best = "rare clusters", variants[0]
     # The sample cannot tell apart optima that are within its own noise.
-    finalists = em_steps(search.fast, [*variants, *rest][:FINALISTS], FINAL_STEPS)
-    best = max(finalists, key=lambda each: each.merit)
-    if (place := finalists.index(best) - len(variants)) >= 0:
-        rest[place] = finalists[0]
-    return [add_rare_clusters(search, best, FINAL_STEPS), *rest]
+    if (count := search.effort(4 * MODEST, 1, FINALISTS)) > 1:
+        finalists = em_steps(search.fast, [*variants, *rest][:count], FINAL_STEPS)
+        best = max(finalists, key=lambda each: each.merit)
+        if (place := finalists.index(best) - len(variants)) >= 0:
+            rest[place] = finalists[0]
+    return [add_rare_clusters(search, best, search.effort(AMPLE, 2, FINAL_STEPS)), *rest]

@@ -29,7 +29,7 @@ SLIGHT = 0.01
 TWINS, FEWEST_ROWS = 1e-2, 0.5
 
 
-def _similar_pairs(parameters: Parameters) -> list[tuple[float, float, int, int]]:
+def similar_pairs(parameters: Parameters) -> list[tuple[float, float, int, int]]:
     """Up to 4k pairs as (divergence, separation, i, j), the least divergent first.
 
     That is the symmetric Kullback-Leibler divergence, and the squared distance between the means
@@ -106,9 +106,9 @@ def spare_pairs(search: Search, parameters: Parameters) -> list[tuple[int, int]]
     optimum but a worse clustering, so the search does not look for it.
     """
     size, costs = search.model.n_parameters / search.model.k, []
-    for divergence, separation, i, j in _similar_pairs(parameters):
+    for divergence, separation, i, j in similar_pairs(parameters):
         rarity = 1 / parameters.weights[i] + 1 / parameters.weights[j]
-        if separation < SEPARATE**2 + 2 * size * rarity / search.data.n_sampled:
+        if separation < SEPARATE**2 + 2 * size * rarity / search.n_sampled:
             costs.append((divergence / rarity, i, j))
     return [(i, j) for _, i, j in sorted(costs)]
 
@@ -131,7 +131,7 @@ def split_and_merge(search: Search, leader: Candidate) -> list[Candidate]:
     variants, k, count = [leader], search.model.k, search.effort(AMPLE, 3, 10)
     for _ in range(1 + k // 2 if k > 2 else 0):
         best, *others = variants
-        if not (pairs := spare_pairs(search, best.parameters)):
+        if not (search.meter.time_left and (pairs := spare_pairs(search, best.parameters))):
             break
         tried = [_propose(search, best, pairs, turn) for turn in range(count)]
         tried = advance(search.sample, advance(search.sample, tried, steps=4), -(-count // 3))
@@ -154,7 +154,7 @@ def leave_saddle(search: Search, found: EStep) -> Parameters | None:
     model, counts = search.model, found.moments.counts
     if model.k == 1:
         return None
-    divergence, _, kept, freed = _similar_pairs(found.parameters)[0]
+    divergence, _, kept, freed = similar_pairs(found.parameters)[0]
     if counts.min() * search.data.n_counted < FEWEST_ROWS:
         kept, freed = int(counts.argmax()), int(counts.argmin())
     elif divergence > TWINS:

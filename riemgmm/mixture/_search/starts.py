@@ -1,6 +1,7 @@
 """The mix of starts, and the mixtures that partitions give."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
 
@@ -29,7 +30,12 @@ def draw_starts(search: Search, count: int, strategy: str | None, first: int) ->
     for name in islice(names, count):
         counts[name, STRATEGIES[name][(first + drawn[name]) % len(STRATEGIES[name])]] += 1
         drawn[name] += 1
-    model, sample, views, starts = search.model, search.sample, search.workspace.views, []
+    model, sample, views, starts = (
+        search.model,
+        replace(search.seeding, single=False),
+        search.workspace.views,
+        [],
+    )
     # A partition is k × m numbers, so only a few are drawn at once.
     most = min(stack_size(model), max(1, PARTITION_CELLS // (model.k * len(views.weights))))
     for (name, method), total in counts.items():

@@ -1,6 +1,5 @@
 """What a search works on: the data, which all models share, and one model's objective."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 
@@ -10,36 +9,40 @@ from riemgmm._arrays import Array
 from riemgmm._caching import cached_property
 from riemgmm.mixture._data.dataset import Dataset
 from riemgmm.mixture._data.rows import Rows
+from riemgmm.mixture._data.survey import WHOLE_SHARE
 from riemgmm.mixture._estep.likelihood import Likelihood
+from riemgmm.mixture._estep.meter import Meter
 from riemgmm.mixture._local.penalised import PenalisedLikelihood
 from riemgmm.mixture._model.floor import Floor
 from riemgmm.mixture._model.model import Model
 from riemgmm.mixture._model.pseudo_rows import PseudoRows
 from riemgmm.mixture._search.partitions import Views, pooled_variances
 
-# Multiplications in one pass of all starts: what goes unnoticed, and what is worth waiting for.
-CHEAP, AMPLE = 3e6, 1e9
+# Multiplications in a pass: what goes unnoticed, takes a millisecond, and is worth waiting for.
+CHEAP, MODEST, AMPLE = 3e6, 1e7, 1e9
+SUBSAMPLE_CELLS = 2**24
 
 
 class Workspace:
-    """The data, its passes and its random numbers. `count_passes` is told the rows done, over n."""
+    """The data, its passes and its random numbers."""
 
-    def __init__(
-        self, data: Dataset, rng: np.random.Generator, count_passes: Callable[[float], None]
-    ) -> None:
-        self.data, self.rng, self.count_passes = data, rng, count_passes
+    def __init__(self, data: Dataset, rng: np.random.Generator, meter: Meter) -> None:
+        self.data, self.rng, self.meter = data, rng, meter
         self.all_rows = self.passes_over(data.merged_rows)
 
     def passes_over(self, rows: Rows) -> Likelihood:
         """Passes over `rows`, which hold all the data."""
         survey = self.data.survey
-        return Likelihood(rows, survey.total_weight, self.count_passes, survey.n_rows)
+        return Likelihood(rows, survey.total_weight, self.meter, survey.n_rows)
+
+    def passes_over_sample(self, rows: Rows) -> Likelihood:
+        """Passes over `rows`, whose weights sum to 1."""
+        return Likelihood(rows, 1.0, self.meter, share=rows.n / self.data.survey.n_rows)
 
     @cached_property
     def sample(self) -> Likelihood:
         """Passes over the sample."""
-        count, share = self.count_passes, self.data.sample.n / self.data.survey.n_rows
-        return Likelihood(self.data.sample, 1.0, lambda mixtures: count(share * mixtures))
+        return self.passes_over_sample(self.data.sample)
 
     @cached_property
     def views(self) -> Views:
@@ -48,22 +51,55 @@ class Workspace:
 
 
 class Search:
-    """The objective of one model on all rows, `exact` or `fast`, and on the `sample`."""
+    """The objective of one model on growing sets of rows.
+
+    Starts come from the sample that the views show (`seeding`). They are compared on a `sample`
+    that is large enough for the model, and finished on all rows, `fast` or `exact`. The samples
+    are built on demand: a good start from the caller needs none.
+    """
 
     def __init__(self, workspace: Workspace, model: Model, floor: Floor) -> None:
         self.workspace, self.model, self.rng = workspace, model, workspace.rng
-        self.data, self.survey = workspace.data, workspace.data.survey
+        self.data, self.survey, self.meter = workspace.data, workspace.data.survey, workspace.meter
         self._pseudo_rows = pseudo_rows = PseudoRows.of(
             self.data, cache(partial(_pooled, workspace, model, floor))
         )
         self.exact = PenalisedLikelihood(workspace.all_rows, model, floor, pseudo_rows)
         self.fast = replace(self.exact, single=True)
 
+    def _on(self, likelihood: Likelihood, n: float) -> PenalisedLikelihood:
+        return replace(
+            self.fast, likelihood=likelihood, pseudo_rows=replace(self._pseudo_rows, n=n)
+        )
+
+    @cached_property
+    def seeding(self) -> PenalisedLikelihood:
+        """On the data's own sample."""
+        return self._on(self.workspace.sample, self.data.n_sampled)
+
     @cached_property
     def sample(self) -> PenalisedLikelihood:
-        """Built on demand: a good start from the caller needs none."""
-        pseudo_rows = replace(self._pseudo_rows, n=self.data.n_sampled)
-        return replace(self.fast, likelihood=self.workspace.sample, pseudo_rows=pseudo_rows)
+        """On 20 rows for each that the covariances need, and at least 256 for each component."""
+        _, e = self.model.kind.block_shape(self.model.d)
+        wanted = max(20 * (e + 1) // self.model.kind.sharers(self.model.k), 256) * self.model.k
+        size = min(wanted, SUBSAMPLE_CELLS // self.data.rows.width)
+        if self.survey.sample_is_whole or size < WHOLE_SHARE * len(self.survey.sample):
+            return self.seeding
+        if self.survey.n_rows <= WHOLE_SHARE * size:
+            return self.fast
+        rows = self.data.subsample(size)
+        return self._on(self.workspace.passes_over_sample(rows), rows.n)
+
+    @property
+    def n_sampled(self) -> float:
+        """The rows that `sample` counts."""
+        assert self.sample.pseudo_rows is not None
+        return self.sample.pseudo_rows.n
+
+    @property
+    def sample_is_whole(self) -> bool:
+        """Whether `sample` has all the rows."""
+        return self.survey.sample_is_whole or self.sample is self.fast
 
     def effort(self, budget: float, least: int, most: int) -> int:
         """How many mixtures `budget` multiplications buy in a pass over the sample."""

@@ -1,0 +1,91 @@
+"""Find, during a pass, the rows that more than one component could own."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from riemgmm._arrays import Array
+from riemgmm.mixture._data.blocks import Block
+from riemgmm.mixture._data.survey import GOLDEN_FRACTION
+from riemgmm.mixture._estep.scratch import scratch
+from riemgmm.mixture._model.limits import MAX_COMPONENTS
+
+INDEX_BITS = np.uint32(MAX_COMPONENTS - 1)
+BIT_VALUES = 2 ** np.arange(8, dtype=np.uint64)
+
+
+class Doubts(NamedTuple):
+    """m rows in doubt. Each field has one entry for each, along its first axis.
+
+    `lists` (m, ⌈k/8⌉) has a bit for each component. Rows with equal `keys` miss equally many
+    cells, and have the same two likeliest components.
+    """
+
+    positions: Array
+    weights: Array
+    keys: Array
+    lists: Array
+
+    @property
+    def n_missing(self) -> Array:
+        """Shape (m,)."""
+        return self.keys // MAX_COMPONENTS**2
+
+    @staticmethod
+    def drain(parts: list["Doubts"]) -> "Doubts":
+        """All the rows in order of their keys. It empties `parts`, to free their memory."""
+        fields = list(map(np.concatenate, zip(*parts, strict=True)))
+        parts.clear()
+        order = fields[2].argsort(kind="stable")
+        return Doubts(*(field.take(order, 0) for field in fields))
+
+    def take(self, index: slice) -> "Doubts":
+        """Some of the rows."""
+        return Doubts(*(field[index] for field in self))
+
+
+@dataclass(frozen=True)
+class DoubtFinder:
+    """Lists for each row the components within `cut` nats of its best, if there are several.
+
+    If not all rows can be kept, one of weight w is kept with probability `share`·w, and reweighted.
+    """
+
+    cut: float
+    share: float = 1.0
+
+    def __call__(self, block: Block, log_joint: Array, weights: Array | None) -> Doubts:
+        """From the block's `log_joint` (k, b)."""
+        k, size = log_joint.shape
+        gaps = scratch("gaps", log_joint.shape, np.float32)
+        np.subtract(log_joint.max(0), log_joint, out=gaps, casting="same_kind")
+        # Eight rows at a time, as the bytes of one word: far quicker than `packbits` on this axis.
+        listed = scratch("listed", (-(-k // 8), 8, -(-size // 8) * 8), bool)
+        listed[-1], listed[..., size:] = False, False
+        np.less(gaps, self.cut, out=listed.reshape(-1, listed.shape[2])[:k, :size])
+        lists = np.einsum("atb,t->ab", listed.view(np.uint64), BIT_VALUES).view(np.uint8)[:, :size]
+        chosen = np.bitwise_count(lists).sum(0, np.int16) > 1
+        index = block.index
+        positions = np.arange(index.start, index.stop) if isinstance(index, slice) else index
+        weights = np.ones(size) if weights is None else weights
+        if self.share < 1:
+            chances = np.minimum(self.share * weights, 1)
+            chosen &= (positions * GOLDEN_FRACTION) % 1 < chances
+            weights = weights / chances
+        at = np.flatnonzero(chosen)
+        keys = _least_two(gaps)[at] + np.int64(block.n_missing * MAX_COMPONENTS**2)
+        return Doubts(positions[at], weights[at], keys, lists.T[at])
+
+
+def _least_two(gaps: Array) -> Array:
+    """The places of each column's two least `gaps`, as the digits of one number. It spoils them."""
+    # Positive floats sort as their bits do. With the index in the last bits, `min` finds it, and
+    # several times sooner than `argmin`.
+    codes = gaps.view(np.uint32)
+    codes &= ~INDEX_BITS
+    codes |= np.arange(len(gaps), dtype=np.uint32)[:, None]
+    first = codes.min(0) & INDEX_BITS
+    codes[first, np.arange(len(first))] = ~np.uint32(0)
+    keys: Array = first * MAX_COMPONENTS + (codes.min(0) & INDEX_BITS)
+    return keys

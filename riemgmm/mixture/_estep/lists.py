@@ -1,0 +1,102 @@
+"""From the rows in doubt to the blocks of a sparse pass, and what that pass would cost."""
+
+import math
+
+import numpy as np
+
+from riemgmm._arrays import Array
+from riemgmm.mixture._data.blocks import TILE, Selection
+from riemgmm.mixture._estep import work
+from riemgmm.mixture._estep.doubts import Doubts
+from riemgmm.mixture._estep.features import FEATURE_CELLS, feature_count
+from riemgmm.mixture._estep.likelihood import KEPT_BYTES, Likelihood
+from riemgmm.mixture._estep.listed import ListedBlock, PairBlock, TileBlock
+from riemgmm.mixture._estep.moments import Moments
+from riemgmm.mixture._model.family import Densities
+
+WIDEST_TILED = 12
+TILE_BLOCK_CELLS, PAIR_BLOCK_CELLS = 2**18, 2**22
+# A sparse step must cost less than this share of a dense one.
+WORTHWHILE = 0.6
+
+
+def may_pay(dense: Likelihood, densities: Densities) -> bool:
+    """Whether a dense pass is most of a step's cost, and long enough to repay making lists."""
+    k, g, e = densities.means.shape
+    return k > 1 and work.dense_pass(k, g, e, dense.rows.n) > 3 * work.step(k, g, e) + 3e6
+
+
+class Lists:
+    """The rows that a `dense` pass found in doubt at `anchor`, sorted so that like follows like.
+
+    Complete rows go in tiles if there is a `basis` for their features, and the others keep a list
+    each. `pass_work` and `step_work` are shares of the dense costs. The rows are taken out of
+    `moments`, which outlives them.
+    """
+
+    def __init__(self, dense: Likelihood, anchor: Densities, moments: Moments) -> None:
+        self.dense, self.anchor, self.moments = dense, anchor, moments
+        k, g, e = anchor.means.shape
+        self._doubts = doubts = Doubts.drain(moments.doubts)
+        self.n, self.are_whole = len(doubts.keys), dense.listed_share(k) == 1
+        self.basis = dense.accurate_basis(anchor) if e <= WIDEST_TILED else None
+        self._tiled = tiled = int(doubts.n_missing.searchsorted(1)) if self.basis else 0
+        self._tile_lists = np.bitwise_or.reduceat(doubts.lists[:tiled], np.arange(0, tiled, TILE))
+        self._lengths = _lengths(doubts.lists[tiled:])
+        size = self.basis.dtype.itemsize if self.basis else 0
+        self._kept = tiled * size * feature_count(g, e) <= KEPT_BYTES
+        in_tiles, pairs = TILE * int(_lengths(self._tile_lists).sum()), int(self._lengths.sum())
+        sparse = 1 + work.tiles(g, e, tiled, in_tiles, self._kept) + work.pairs(g, e, pairs)
+        full, rest = work.dense_pass(k, g, e, dense.rows.n), work.step(k, g, e)
+        self.pass_work, self.step_work = sparse / full, (sparse + rest) / (full + rest)
+        self.pay = self.step_work < WORTHWHILE and 8 * pairs < KEPT_BYTES
+
+    def take_blocks(self) -> list[ListedBlock]:
+        """The blocks. Only they hold the lists from now on."""
+        doubts, tiled, rest = self._doubts, slice(self._tiled), slice(self._tiled, None)
+        selection = self.dense.rows.select(doubts.positions)
+        del self._doubts
+        return [
+            *self._tile_blocks(selection.take(tiled), doubts.weights[tiled]),
+            *self._pair_blocks(selection.take(rest), doubts.take(rest)),
+        ]
+
+    def _tile_blocks(self, selection: Selection, weights: Array) -> list[TileBlock]:
+        """Blocks of tiles with about equally long lists. Other components pad the shorter ones."""
+        (k, g, e), lengths = self.anchor.means.shape, _lengths(self._tile_lists)
+        order, blocks = np.argsort(-lengths, kind="stable"), []
+        while len(order):
+            longest = int(lengths[order[0]])
+            count = min(TILE_BLOCK_CELLS // longest, FEATURE_CELLS // feature_count(g, e)) // TILE
+            tiles, order = np.split(order, [max(count, 1)])
+            rows = (TILE * tiles[:, None] + np.arange(TILE)).ravel()
+            present = np.minimum(rows, len(weights) - 1)  # The last tile repeats a row, weightless.
+            lists = np.argsort(~_unpack(self._tile_lists[tiles], k), kind="stable")[:, :longest]
+            own = weights[present] * (rows == present)
+            blocks.append(TileBlock(selection.take(present), own, lists, self._kept))
+        return blocks
+
+    def _pair_blocks(self, selection: Selection, doubts: Doubts) -> list[PairBlock]:
+        """Blocks with about equally many pairs, whose rows miss equally many cells."""
+        (k, g, e), missing, ends = self.anchor.means.shape, doubts.n_missing, self._lengths.cumsum()
+        if not len(ends):
+            return []
+        count = 2 * math.ceil(ends[-1] * max(g * e, k / 8) / (2 * PAIR_BLOCK_CELLS))
+        cuts = ends.searchsorted(np.linspace(0, ends[-1], count, endpoint=False))
+        starts = np.union1d(cuts, np.flatnonzero(np.diff(missing)) + 1).tolist()
+
+        def build(span: slice) -> PairBlock:
+            listed, n_missing = _unpack(doubts.lists[span], k), int(missing[span.start])
+            return PairBlock(selection.take(span), doubts.weights[span], n_missing, listed)
+
+        spans = list(map(slice, starts, [*starts[1:], len(ends)]))
+        return list(self.dense.rows.workers.map(build, spans))
+
+
+def _lengths(lists: Array) -> Array:
+    lengths: Array = np.einsum("ij->i", np.bitwise_count(lists), dtype=int)
+    return lengths
+
+
+def _unpack(lists: Array, k: int) -> Array:
+    return np.unpackbits(lists, 1, k, "little").view(bool)

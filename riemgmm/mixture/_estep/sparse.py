@@ -1,0 +1,94 @@
+"""The sparse pass (Neal & Hinton 1998): only the rows in doubt, and only their likely components.
+
+A dense pass at some mixture, the anchor, lists those pairs. All others keep the responsibilities
+that they had there, so their moments stand for them, as in EM. The result is a lower bound on the
+likelihood, which has its value and its gradient at the anchor.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from riemgmm._arrays import Array, matvec, product
+from riemgmm.mixture._estep.block_pass import BlockPass
+from riemgmm.mixture._estep.choice import wide_kernel
+from riemgmm.mixture._estep.features import FeatureKernel, feature_count
+from riemgmm.mixture._estep.kernel import Kernel
+from riemgmm.mixture._estep.likelihood import SINGLE_LIMIT, Likelihood
+from riemgmm.mixture._estep.listed import PairKernel, TileKernel
+from riemgmm.mixture._estep.lists import Lists
+from riemgmm.mixture._estep.moments import Moments
+from riemgmm.mixture._model.family import Densities
+
+
+class SparseLikelihood(Likelihood):
+    """Sparse passes for one mixture near the anchor of `lists`."""
+
+    is_sparse = True
+
+    def __init__(self, lists: Lists) -> None:
+        dense, anchor, moments = lists.dense, lists.anchor, lists.moments
+        self.rows, self.n, self.meter = dense.rows, dense.n, dense.meter
+        self.share = dense.share * lists.n / dense.rows.n
+        self._anchor, self._basis, self._error = anchor, lists.basis, moments.error
+        self._blocks = lists.take_blocks()
+        live = self._live(anchor)
+        self._frozen = moments.products - live.products
+        self._incomplete = moments.incomplete
+        if moments.incomplete is not None:
+            self._incomplete = moments.incomplete - live.incomplete
+        self._offset = moments.log_likelihood - live.log_likelihood - _value(anchor, self._frozen)
+
+    def release(self) -> None:
+        """Free the lists, which an evaluation that refers to this would otherwise keep."""
+        del self._blocks
+
+    def moments(self, densities: Densities, shape: tuple[int, ...], **options: Any) -> Moments:
+        live, anchor = self._live(densities), self._anchor
+        change = np.zeros_like(self._frozen)  # From the anchor's z̃ to the present one.
+        change[..., :-1, :-1], change[..., -1, -1] = product(densities.whiteners, anchor.factors), 1
+        change[..., :-1, -1] = matvec(densities.whiteners, anchor.means - densities.means)
+        frozen = product(product(change, self._frozen), change.mT)
+        return live._replace(
+            log_likelihood=live.log_likelihood + _value(densities, frozen) + self._offset,
+            products=live.products + frozen,
+            incomplete=None if self._incomplete is None else self._incomplete + live.incomplete,
+        )
+
+    def rates(
+        self, densities: Densities, shifts: Array, forms: Array | None = None, single: bool = False
+    ) -> Array:
+        return self._live(densities, shifts=shifts, direction=forms).products
+
+    def _live(self, densities: Densities, **options: Any) -> Moments:
+        """The pass over the listed pairs."""
+        k, g, e = densities.means.shape
+        wide = None
+        if g == 1 and self._basis is None:
+            wide = wide_kernel(densities, SINGLE_LIMIT, np.float32)
+            wide = wide or wide_kernel(densities, math.inf, np.float64)
+        pairs = PairKernel(densities, wide)
+        complete: Kernel[Any] = pairs
+        sums = np.zeros((2, k, g, e + 1, e + 1))
+        whole = sums[0]
+        if self._basis is not None:
+            complete = TileKernel(FeatureKernel(densities, self._basis, math.inf))
+            whole = np.zeros((k, feature_count(g, e)))
+        value, blocks = 0.0, self._blocks
+        results = self.rows.workers.map(BlockPass(complete, pairs, **options), blocks)
+        for block, (own, *parts, _) in zip(blocks, results, strict=True):
+            value += own[0]
+            total = sums[1] if block.n_missing else whole
+            total[block.components] += parts[min(block.n_missing, 1)]
+        self.meter.tick(self.share)
+        value += complete.rounding_bias(whole).sum()
+        products = (complete.moments(whole) + sums[1]) / self.n
+        incomplete = sums[1, :, 0, -1, -1] / self.n
+        return Moments(np.array(value / self.n), products, incomplete, self._error, True, [])
+
+
+def _value(densities: Densities, products: Array) -> float:
+    """Σ r·log(w·p), from the moments."""
+    squares = np.einsum("kgaa->", products[..., :-1, :-1])
+    return float(products[:, 0, -1, -1] @ densities.log_peaks - 0.5 * squares)
