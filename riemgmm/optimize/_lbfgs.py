@@ -63,10 +63,10 @@ class LBFGS(Solver):
                     if trial and trial.cost <= enough:
                         found = trial, guess
                     elif trial and (floor := _corrected(evaluator, trial, enough)):
-                        yield floor[0]
                         pairs.update(here, trial, guess * direction)
                         pairs.update(trial, *floor)
                         here, guess = floor[0], 1.0
+                        yield here
                         continue
                     else:
                         guess /= 3
@@ -78,10 +78,9 @@ class LBFGS(Solver):
                 pairs.count = 0
                 continue
             there, step = found
-            yield there
             # Where the cost curves down the model learns nothing, so lengthen the step instead.
             guess = 1.0 if pairs.update(here, there, step * direction) else 4 * step
-            here = there
+            yield (here := there)
 
 
 def _corrected(
@@ -158,6 +157,8 @@ class CurvaturePairs(Generic[Point]):
 
     def _rewind(self) -> None:
         count, window = self.count, slice(self._end - self.count, self._end)
-        self._pairs[:count], self._diagonal[:count] = self._pairs[window], self._diagonal[window]
+        for to, pair in enumerate(self._pairs[window]):  # At once, the overlap would cost a copy.
+            self._pairs[to] = pair
+        self._diagonal[:count] = self._diagonal[window]
         self._inverse[:count, :count] = self._inverse[window, window]
         self._end = count

@@ -15,7 +15,8 @@ class Resolution:
     """Facts about each column of `rows` (m, d), which have these `shares` (m,) of the weight.
 
     `scale` is a spread, `mode` the share of the commonest value, and `collisions` the chance that
-    two rows have the same one, all (d,). `rows_differ` if some column alone tells all rows apart.
+    two rows have the same one, all (d,). `quantiles` (3, d) has the unweighted 1%, 50% and 99%
+    points. `rows_differ` if some column alone tells all rows apart.
     """
 
     def __init__(self, rows: Array, shares: Array) -> None:
@@ -28,6 +29,11 @@ class Resolution:
         untied = (np.diff(ordered).min(1, initial=np.inf) > rounding) & (m > 1)
         self.scale, self.rows_differ = _scale(ordered), bool(untied.any())
         self._measure(~untied)
+        seen = np.full(d, m)
+        gappy = np.isnan(ordered[:, -1])  # NaN sorts last.
+        seen[gappy] -= np.isnan(ordered[gappy]).sum(1)
+        ranks = np.rint(np.multiply.outer([0.01, 0.5, 0.99], seen - 1)).astype(int)
+        self.quantiles = ordered[np.arange(d), ranks]
 
     def _measure(self, columns: Array) -> None:
         for j in np.flatnonzero(columns):

@@ -37,7 +37,8 @@ class Rows(ABC):
     width: int
     columns: Array | None = None
     maybe_missing = True
-    can_keep_blocks = False
+    # Whether the rows are in this process, so that blocks can be kept and any row is at hand.
+    is_local = False
     # The threads of this process.
     workers: Workers
 
@@ -70,7 +71,7 @@ class Rows(ABC):
 class LocalRows(Rows):
     """An array or a memory map. It is read part by part and never copied whole."""
 
-    can_keep_blocks = True
+    is_local = True
 
     def __init__(
         self,

@@ -9,7 +9,7 @@ import numpy as np
 from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import Block
 from riemgmm.mixture._data.rows import Sums
-from riemgmm.mixture._estep.doubts import DoubtFinder
+from riemgmm.mixture._estep.doubts import find_doubts
 from riemgmm.mixture._estep.kernel import Kernel, exponentiate
 
 
@@ -18,7 +18,7 @@ class BlockPass:
     """For a `stack` of mixtures, with a kernel for `complete` rows and one for the others.
 
     A block gives its log-likelihood, the sums from each kernel, and a list of its `Doubts`.
-    `given`, `shifts` and `direction` are as in `Likelihood.moments` and `Likelihood.rates`.
+    The other fields are as in `Likelihood.moments` and `Likelihood.rates`.
     """
 
     complete: Kernel[Any]
@@ -28,7 +28,7 @@ class BlockPass:
     given: Callable[[Block], Array] | None = None
     shifts: Array | None = None
     direction: Array | None = None
-    find_doubts: DoubtFinder | None = None
+    cut: float | None = None
 
     # NumPy's error state is per thread, and an overflow only makes the trial point fail.
     @np.errstate(all="ignore")
@@ -37,7 +37,7 @@ class BlockPass:
         log_joint, terms = kernel.log_joint(block)
         shares = log_joint[:, : block.size].reshape(self.stack, -1, block.size)
         weights = None if block.weights is None else block.weights * self.weight_scale
-        doubts = [self.find_doubts(block, shares[0], weights)] if self.find_doubts else []
+        doubts = [find_doubts(block, shares[0], weights, self.cut)] if self.cut else []
         totals, log_densities = exponentiate(shares)
         if self.given is not None:
             shares[...], totals = self.given(block), np.ones_like(totals)

@@ -65,7 +65,7 @@ class MixedKernel(Kernel[Both]):
         self.features, self.narrow = features, features.narrow
         self.direct = DirectKernel(densities.take(self.narrow))
         self.single, self.error = features.single, features.error
-        self.block_rows = min(features.block_rows, 2 * self.direct.block_rows)
+        self.block_rows = min(features.block_rows, 4 * self.direct.block_rows)
 
     def log_joint(self, block: Block) -> tuple[Array, Both]:
         log_joint, features = self.features.log_joint(block)
@@ -106,6 +106,11 @@ class FeatureChooser:
         self._tolerated = 0
 
     def kernel(self, densities: Densities) -> Kernel[Any] | None:
+        """`features`, with the direct kernel for the narrow components."""
+        best = self.features(densities)
+        return MixedKernel(best, densities) if best and len(best.narrow) else best
+
+    def features(self, densities: Densities) -> FeatureKernel | None:
         """The feature kernel, or None if too many components are narrow."""
         count, best = len(densities.means), None
         if self._basis is not None:
@@ -121,6 +126,4 @@ class FeatureChooser:
                     best = rival if best is None or len(rival.narrow) < len(best.narrow) else best
         assert best is not None
         self._basis, self._tolerated = best.basis, len(best.narrow)
-        if len(best.narrow) > NARROW_SHARE * count:
-            return None
-        return MixedKernel(best, densities) if len(best.narrow) else best
+        return best if len(best.narrow) <= NARROW_SHARE * count else None

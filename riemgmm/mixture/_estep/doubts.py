@@ -1,13 +1,11 @@
 """Find, during a pass, the rows that more than one component could own."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import Block
-from riemgmm.mixture._data.survey import GOLDEN_FRACTION
 from riemgmm.mixture._estep.scratch import scratch
 from riemgmm.mixture._model.limits import MAX_COMPONENTS
 
@@ -33,49 +31,41 @@ class Doubts(NamedTuple):
         return self.keys // MAX_COMPONENTS**2
 
     @staticmethod
-    def drain(parts: list["Doubts"]) -> "Doubts":
-        """All the rows in order of their keys. It empties `parts`, to free their memory."""
-        fields = list(map(np.concatenate, zip(*parts, strict=True)))
+    def drain(parts: list["Doubts"], last: Array) -> tuple["Doubts", int]:
+        """All the rows in order of their keys, but those that list a component of `last` later.
+
+        With them comes the number of complete rows before those. `parts` is emptied, to save memory.
+        """
+        joined = Doubts(*map(np.concatenate, zip(*parts, strict=True)))
         parts.clear()
-        order = fields[2].argsort(kind="stable")
-        return Doubts(*(field.take(order, 0) for field in fields))
+        ranks = 2 * joined.n_missing
+        for byte, bit in zip(*np.divmod(last, 8), strict=True):
+            ranks |= (joined.lists[:, byte] >> bit) & 1
+        order = (ranks * MAX_COMPONENTS**2 + joined.keys).argsort(kind="stable")
+        return Doubts(*(field.take(order, 0) for field in joined)), int((ranks == 0).sum())
 
     def take(self, index: slice) -> "Doubts":
         """Some of the rows."""
         return Doubts(*(field[index] for field in self))
 
 
-@dataclass(frozen=True)
-class DoubtFinder:
-    """Lists for each row the components within `cut` nats of its best, if there are several.
-
-    If not all rows can be kept, one of weight w is kept with probability `share`·w, and reweighted.
-    """
-
-    cut: float
-    share: float = 1.0
-
-    def __call__(self, block: Block, log_joint: Array, weights: Array | None) -> Doubts:
-        """From the block's `log_joint` (k, b)."""
-        k, size = log_joint.shape
-        gaps = scratch("gaps", log_joint.shape, np.float32)
-        np.subtract(log_joint.max(0), log_joint, out=gaps, casting="same_kind")
-        # Eight rows at a time, as the bytes of one word: far quicker than `packbits` on this axis.
-        listed = scratch("listed", (-(-k // 8), 8, -(-size // 8) * 8), bool)
-        listed[-1], listed[..., size:] = False, False
-        np.less(gaps, self.cut, out=listed.reshape(-1, listed.shape[2])[:k, :size])
-        lists = np.einsum("atb,t->ab", listed.view(np.uint64), BIT_VALUES).view(np.uint8)[:, :size]
-        chosen = np.bitwise_count(lists).sum(0, np.int16) > 1
-        index = block.index
-        positions = np.arange(index.start, index.stop) if isinstance(index, slice) else index
-        weights = np.ones(size) if weights is None else weights
-        if self.share < 1:
-            chances = np.minimum(self.share * weights, 1)
-            chosen &= (positions * GOLDEN_FRACTION) % 1 < chances
-            weights = weights / chances
-        at = np.flatnonzero(chosen)
-        keys = _least_two(gaps)[at] + np.int64(block.n_missing * MAX_COMPONENTS**2)
-        return Doubts(positions[at], weights[at], keys, lists.T[at])
+def find_doubts(block: Block, log_joint: Array, weights: Array | None, cut: float) -> Doubts:
+    """The rows that have several components within `cut` nats of the best, in `log_joint` (k, b)."""
+    k, size = log_joint.shape
+    gaps = scratch("gaps", log_joint.shape, np.float32)
+    np.subtract(log_joint.max(0), log_joint, out=gaps, casting="same_kind")
+    # Eight rows at a time, as the bytes of one word: far quicker than `packbits` on this axis.
+    listed = scratch("listed", (-(-k // 8), 8, -(-size // 8) * 8), bool)
+    listed[-1], listed[..., size:] = False, False
+    np.less(gaps, cut, out=listed.reshape(-1, listed.shape[2])[:k, :size])
+    lists = np.einsum("atb,t->ab", listed.view(np.uint64), BIT_VALUES).view(np.uint8)[:, :size]
+    at, index = np.flatnonzero(np.bitwise_count(lists).sum(0, np.int16) > 1), block.index
+    return Doubts(
+        index.start + at if isinstance(index, slice) else index[at],
+        np.ones(len(at)) if weights is None else weights[at],
+        _least_two(gaps)[at] + np.int64(block.n_missing * MAX_COMPONENTS**2),
+        lists.T[at],
+    )
 
 
 def _least_two(gaps: Array) -> Array:

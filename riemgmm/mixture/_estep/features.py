@@ -136,15 +136,15 @@ class FeatureKernel(Kernel[Array]):
         forms = product(upper.mT.copy(), upper)
         spread = product(basis.transform, np.concatenate([densities.factors, offsets], -1))
         by_block = np.einsum("kgab,kgab,kgaa->kg", spread, spread, forms[..., :e, :e])
-        # The blocks' errors are independent.
-        sizes, totals = np.sqrt(np.vecdot(by_block, by_block)), by_block.sum(1)
+        sizes = by_block.max(1)
         self.exact_coefficients = -self._coefficients(forms)
         self.exact_coefficients[:, -1] += densities.log_peaks
-        self.narrow, worst = NONE, float(totals.max())
-        if not worst < limit:
+        self.narrow = NONE
+        if not sizes.max() < limit:
             self.narrow = np.flatnonzero(~(sizes < limit))
-            worst = float(totals.max(initial=1, where=sizes < limit))
-            self.exact_coefficients[self.narrow] = 0
+            self.exact_coefficients[self.narrow], by_block[self.narrow] = 0, 1
+        # A moment has the error of its block, and a log density those of all blocks.
+        worst = float(max(by_block.max(), by_block.sum() / count))
         self.single = basis.dtype.itemsize == 4
         self.error = 2 * float(np.finfo(basis.dtype).eps) * worst
         self.coefficients = self.exact_coefficients.astype(basis.dtype, copy=False)
@@ -179,7 +179,11 @@ class FeatureKernel(Kernel[Array]):
     def accumulate(self, terms: Array, responsibilities: Array) -> Array:
         total: Array
         if terms.mT.flags.c_contiguous:
-            total = (responsibilities @ terms.mT.reshape(-1, terms.shape[1])).astype(float)
+            from scipy.sparse import csr_array
+
+            few = 16 * np.count_nonzero(responsibilities) < responsibilities.size
+            shares: Any = csr_array(responsibilities) if few else responsibilities
+            total = (shares @ terms.mT.reshape(-1, terms.shape[1])).astype(float)
         else:
             total = sums_by_tile(terms, responsibilities).sum(0, dtype=float)
         return total

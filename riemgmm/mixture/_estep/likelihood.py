@@ -18,8 +18,7 @@ from riemgmm.mixture._estep.choice import (
     wide_kernel,
 )
 from riemgmm.mixture._estep.direct import DirectKernel
-from riemgmm.mixture._estep.doubts import DoubtFinder
-from riemgmm.mixture._estep.features import Basis, FeatureKernel, feature_count
+from riemgmm.mixture._estep.features import FeatureKernel, feature_count
 from riemgmm.mixture._estep.kernel import Kernel
 from riemgmm.mixture._estep.meter import Meter
 from riemgmm.mixture._estep.moments import Moments
@@ -77,8 +76,7 @@ class Likelihood:
         kernel, keep = (
             (DirectKernel(densities), False) if direct else self._kernel(densities, single)
         )
-        finder = DoubtFinder(cut, self.listed_share(shape[-1])) if cut else None
-        found = self._sweep(shape, densities, kernel, keep, given=given, find_doubts=finder)
+        found = self._sweep(shape, densities, kernel, keep, given=given, cut=cut)
         if kernel.error and not math.isfinite(found.products.sum()):
             return self.moments(densities, shape, given=given, direct=True, cut=cut)
         return found
@@ -95,15 +93,10 @@ class Likelihood:
         shape = shifts.shape[1:]
         return self._sweep(shape, densities, kernel, keep, shifts=shifts, direction=forms).products
 
-    def listed_share(self, k: int) -> float:
-        """The share of the rows whose lists fit in memory, with the rows if they are elsewhere."""
-        row_bytes = 96 + k // 4 + (0 if self.rows.can_keep_blocks else 16 * self.rows.width)
-        return min(1.0, KEPT_BYTES / (row_bytes * self.rows.n))
-
-    def accurate_basis(self, densities: Densities) -> Basis | None:
-        """A basis in which no component's features cancel too much, in float32 if possible."""
-        kernels = (chooser.kernel(densities) for chooser in self._choosers_for(densities))
-        return next((each.basis for each in kernels if isinstance(each, FeatureKernel)), None)
+    def feature_kernel(self, densities: Densities) -> FeatureKernel | None:
+        """One for which few components are narrow, in float32 if possible."""
+        kernels = (chooser.features(densities) for chooser in self._choosers_for(densities))
+        return next(filter(None, kernels), None)
 
     def _choosers_for(self, densities: Densities) -> list[FeatureChooser]:
         if (e := densities.means.shape[-1]) not in self._choosers:
@@ -114,7 +107,7 @@ class Likelihood:
     def _keeps(self, row_bytes: int, single: bool) -> bool:
         """Whether to keep blocks: if they fit, once more passes are likely or they cost little."""
         likely = single or self._exact_streak >= 2 or self.rows.n * row_bytes < 2**14
-        return likely and self.rows.can_keep_blocks and self.rows.n * row_bytes <= KEPT_BYTES
+        return likely and self.rows.is_local and self.rows.n * row_bytes <= KEPT_BYTES
 
     def _kernel(
         self, densities: Densities, single: bool, quadratic: bool = False

@@ -14,7 +14,7 @@ from riemgmm.mixture._estep.direct import DirectKernel, Whitened
 from riemgmm.mixture._estep.features import FeatureKernel, apply_by_tile, sums_by_tile
 from riemgmm.mixture._estep.kernel import Kernel
 from riemgmm.mixture._estep.scratch import scratch
-from riemgmm.mixture._estep.wide import WideKernel
+from riemgmm.mixture._estep.wide import WideKernel, weighted_square
 from riemgmm.mixture._model.family import Densities
 
 
@@ -156,18 +156,15 @@ class PairKernel(Kernel[Pairs]):
 
     def accumulate(self, terms: Pairs, responsibilities: Array) -> Array:
         (block, z), (_, g, e) = terms, self.densities.means.shape
-        shares, weighted = responsibilities.take(block.cells), z
+        shares = responsibilities.take(block.cells)
         sums = np.empty((len(block.spans), g, e + 1, e + 1), shares.dtype)
         if isinstance(z, list):
             for out, (j, span), own in zip(sums, block.spans, z, strict=True):
                 out[...] = self._direct[j].accumulate(own, shares[None, span])
             return sums
-        if shares.min() < 0:
-            weighted = z * shares[:, None]
-        else:  # NumPy then sees that the product is symmetric, and computes one triangle.
-            z *= np.sqrt(shares)[:, None]
+        signed = shares.min() < 0
         for out, (_, span) in zip(sums, block.spans, strict=True):
-            np.matmul(weighted[span].T, z[span], out=out[0])
+            weighted_square(z[span], shares[span], signed, out[0])
         return sums
 
     def moments(self, accumulated: Array) -> Array:

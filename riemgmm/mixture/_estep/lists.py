@@ -8,7 +8,7 @@ from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import TILE, Selection
 from riemgmm.mixture._estep import work
 from riemgmm.mixture._estep.doubts import Doubts
-from riemgmm.mixture._estep.features import FEATURE_CELLS, feature_count
+from riemgmm.mixture._estep.features import FEATURE_CELLS, NONE, feature_count
 from riemgmm.mixture._estep.likelihood import KEPT_BYTES, Likelihood
 from riemgmm.mixture._estep.listed import ListedBlock, PairBlock, TileBlock
 from riemgmm.mixture._estep.moments import Moments
@@ -17,30 +17,34 @@ from riemgmm.mixture._model.family import Densities
 WIDEST_TILED = 12
 TILE_BLOCK_CELLS, PAIR_BLOCK_CELLS = 2**18, 2**22
 # A sparse step must cost less than this share of a dense one.
-WORTHWHILE = 0.6
+WORTHWHILE = 0.5
+LIST_BYTES = 2**28
 
 
 def may_pay(dense: Likelihood, densities: Densities) -> bool:
-    """Whether a dense pass is most of a step's cost, and long enough to repay making lists."""
-    k, g, e = densities.means.shape
-    return k > 1 and work.dense_pass(k, g, e, dense.rows.n) > 3 * work.step(k, g, e) + 3e6
+    """Whether lists of all rows would fit in memory, and a dense pass is most of a step's cost."""
+    (k, g, e), n = densities.means.shape, dense.rows.n
+    fits = n * (56 + k / 4) <= LIST_BYTES
+    return k > 1 and fits and work.dense_pass(k, g, e, n) > 2 * work.step(k, g, e) + 3e6
 
 
 class Lists:
     """The rows that a `dense` pass found in doubt at `anchor`, sorted so that like follows like.
 
-    Complete rows go in tiles if there is a `basis` for their features, and the others keep a list
-    each. `pass_work` and `step_work` are shares of the dense costs. The rows are taken out of
+    Complete rows go in tiles if there is a `basis` in which their components' features are accurate,
+    and the others keep a list each.
+    `pass_work` and `step_work` are shares of the dense costs. The rows are taken out of
     `moments`, which outlives them.
     """
 
     def __init__(self, dense: Likelihood, anchor: Densities, moments: Moments) -> None:
         self.dense, self.anchor, self.moments = dense, anchor, moments
         k, g, e = anchor.means.shape
-        self._doubts = doubts = Doubts.drain(moments.doubts)
-        self.n, self.are_whole = len(doubts.keys), dense.listed_share(k) == 1
-        self.basis = dense.accurate_basis(anchor) if e <= WIDEST_TILED else None
-        self._tiled = tiled = int(doubts.n_missing.searchsorted(1)) if self.basis else 0
+        features = dense.feature_kernel(anchor) if e <= WIDEST_TILED else None
+        self.basis, self._narrow = (features.basis, features.narrow) if features else (None, NONE)
+        doubts, tiled = Doubts.drain(moments.doubts, self._narrow)
+        self._doubts, self.n = doubts, len(doubts.keys)
+        self._tiled = tiled = tiled if features else 0
         self._tile_lists = np.bitwise_or.reduceat(doubts.lists[:tiled], np.arange(0, tiled, TILE))
         self._lengths = _lengths(doubts.lists[tiled:])
         size = self.basis.dtype.itemsize if self.basis else 0
@@ -49,7 +53,8 @@ class Lists:
         sparse = 1 + work.tiles(g, e, tiled, in_tiles, self._kept) + work.pairs(g, e, pairs)
         full, rest = work.dense_pass(k, g, e, dense.rows.n), work.step(k, g, e)
         self.pass_work, self.step_work = sparse / full, (sparse + rest) / (full + rest)
-        self.pay = self.step_work < WORTHWHILE and 8 * pairs < KEPT_BYTES
+        fetched = 0 if dense.rows.is_local else 8 * self.n * dense.rows.width
+        self.pay = self.step_work < WORTHWHILE and 8 * pairs + fetched <= LIST_BYTES
 
     def take_blocks(self) -> list[ListedBlock]:
         """The blocks. Only they hold the lists from now on."""
@@ -71,7 +76,9 @@ class Lists:
             tiles, order = np.split(order, [max(count, 1)])
             rows = (TILE * tiles[:, None] + np.arange(TILE)).ravel()
             present = np.minimum(rows, len(weights) - 1)  # The last tile repeats a row, weightless.
-            lists = np.argsort(~_unpack(self._tile_lists[tiles], k), kind="stable")[:, :longest]
+            ranks = (~_unpack(self._tile_lists[tiles], k)).view(np.uint8)
+            ranks[:, self._narrow] = 2
+            lists = ranks.argsort(kind="stable")[:, :longest]
             own = weights[present] * (rows == present)
             blocks.append(TileBlock(selection.take(present), own, lists, self._kept))
         return blocks

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from riemgmm._arrays import Array, matvec, product
+from riemgmm.mixture._data.rows import Sums
 from riemgmm.mixture._estep.block_pass import BlockPass
 from riemgmm.mixture._estep.choice import wide_kernel
 from riemgmm.mixture._estep.features import FeatureKernel, feature_count
-from riemgmm.mixture._estep.kernel import Kernel
-from riemgmm.mixture._estep.likelihood import SINGLE_LIMIT, Likelihood
-from riemgmm.mixture._estep.listed import PairKernel, TileKernel
+from riemgmm.mixture._estep.likelihood import EXACT_LIMIT, SINGLE_LIMIT, Likelihood
+from riemgmm.mixture._estep.listed import ListedBlock, PairKernel, TileBlock, TileKernel
 from riemgmm.mixture._estep.lists import Lists
 from riemgmm.mixture._estep.moments import Moments
 from riemgmm.mixture._model.family import Densities
@@ -64,27 +64,32 @@ class SparseLikelihood(Likelihood):
     def _live(self, densities: Densities, **options: Any) -> Moments:
         """The pass over the listed pairs."""
         k, g, e = densities.means.shape
-        wide = None
-        if g == 1 and self._basis is None:
-            wide = wide_kernel(densities, SINGLE_LIMIT, np.float32)
-            wide = wide or wide_kernel(densities, math.inf, np.float64)
-        pairs = PairKernel(densities, wide)
-        complete: Kernel[Any] = pairs
-        sums = np.zeros((2, k, g, e + 1, e + 1))
-        whole = sums[0]
+        wide = tiles = None
         if self._basis is not None:
-            complete = TileKernel(FeatureKernel(densities, self._basis, math.inf))
-            whole = np.zeros((k, feature_count(g, e)))
-        value, blocks = 0.0, self._blocks
-        results = self.rows.workers.map(BlockPass(complete, pairs, **options), blocks)
-        for block, (own, *parts, _) in zip(blocks, results, strict=True):
+            tiles = TileKernel(FeatureKernel(densities, self._basis, math.inf))
+        elif g == 1:
+            wide = wide_kernel(densities, SINGLE_LIMIT, np.float32)
+            wide = wide or wide_kernel(densities, EXACT_LIMIT, np.float64)
+        pairs, value = PairKernel(densities, wide), 0.0
+        in_tiles = np.zeros((k, feature_count(g, e) if tiles else 0))
+        products, gappy = np.zeros((2, k, g, e + 1, e + 1))
+
+        def visit(block: ListedBlock) -> Sums:
+            kernel = tiles if tiles and isinstance(block, TileBlock) else pairs
+            return BlockPass(kernel, kernel, **options)(block)
+
+        results = self.rows.workers.map(visit, self._blocks)
+        for block, (own, whole, part, _) in zip(self._blocks, results, strict=True):
             value += own[0]
-            total = sums[1] if block.n_missing else whole
-            total[block.components] += parts[min(block.n_missing, 1)]
+            if block.n_missing:
+                gappy[block.components] += part
+            else:
+                (in_tiles if isinstance(block, TileBlock) else products)[block.components] += whole
         self.meter.tick(self.share)
-        value += complete.rounding_bias(whole).sum()
-        products = (complete.moments(whole) + sums[1]) / self.n
-        incomplete = sums[1, :, 0, -1, -1] / self.n
+        if tiles:
+            value += tiles.rounding_bias(in_tiles).sum()
+            products += tiles.moments(in_tiles)
+        products, incomplete = (products + gappy) / self.n, gappy[:, 0, -1, -1] / self.n
         return Moments(np.array(value / self.n), products, incomplete, self._error, True, [])
 
 

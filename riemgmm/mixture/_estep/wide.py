@@ -9,12 +9,12 @@ from riemgmm.mixture._estep.kernel import Kernel, whole_tiles
 from riemgmm.mixture._estep.scratch import scratch
 from riemgmm.mixture._model.family import Densities
 
-PANEL = 16
+PANEL = 20
 WHITENED_CELLS = 2**20
 LONGEST_PRODUCT = 512
 LOG_JOINT_CELLS = 2**21
 # Responsibilities under this share of a component's largest are lost in rounding, by item size.
-NEGLIGIBLE = {4: 1e-9, 8: 1e-20}
+NEGLIGIBLE = {4: 1e-7, 8: 1e-18}
 
 
 def common_centre(densities: Densities) -> Array:
@@ -37,7 +37,7 @@ class WideKernel(Kernel[Array]):
         self.transforms: Array = np.zeros((count, e + 1, e + 1), dtype)
         self.transforms[:, :e, 0] = matvec(whiteners, self.centre - means)
         self.transforms[:, :e, 1:], self.transforms[:, e, 0] = whiteners, 1
-        self.log_peaks = densities.log_peaks.astype(dtype)
+        self.log_peaks: Array = densities.log_peaks.astype(dtype)
         # Enough rows to pay for the loop over components.
         self.block_rows = whole_tiles(min(max(2048, 128 * count), LOG_JOINT_CELLS / count))
 
@@ -59,14 +59,15 @@ class WideKernel(Kernel[Array]):
         log_joint = scratch("log joint", (count, block.size), dtype)
         length = min(whole_tiles(WHITENED_CELLS / (count * e)), LONGEST_PRODUCT)
         group = max(1, WHITENED_CELLS // (length * e))
+        height = -(-e // round(e / PANEL))
         for i in range(0, block.size, length):
             columns = extended[i : i + length].T.copy()
             for j in range(0, count, group):
                 transforms = self.transforms[j : j + group, :e]
                 z = scratch("whitened", (len(transforms), e, columns.shape[1]), dtype)
                 # T is lower triangular, so each panel of its rows needs only the columns so far.
-                for top in range(0, e, PANEL):
-                    panel, end = slice(top, top + PANEL), top + PANEL + 1
+                for top in range(0, e, height):
+                    panel, end = slice(top, top + height), top + height + 1
                     np.matmul(transforms[:, panel, :end], columns[:end], out=z[:, panel])
                 np.einsum("keb,keb->kb", z, z, out=log_joint[j : j + group, i : i + length])
         log_joint *= -0.5

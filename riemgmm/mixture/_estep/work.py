@@ -19,7 +19,7 @@ def dense_pass(k: int, g: int, e: int, n: float) -> float:
 def tiles(g: int, e: int, n: int, count: int, kept: bool) -> float:
     """A sparse pass over `count` pairs of n rows in tiles, whose features may be `kept`."""
     features = feature_count(g, e)
-    return count * (features / 45 + 1.2) + n * features * (0.08 if kept else 0.6)
+    return count * (features / 30 + 1) + n * features * (0.15 if kept else 0.6)
 
 
 def pairs(g: int, e: int, count: float) -> float:
@@ -29,4 +29,4 @@ def pairs(g: int, e: int, count: float) -> float:
 
 def step(k: int, g: int, e: int) -> float:
     """All but the pass: factorisations, the solver's vectors, and Python itself."""
-    return 80 * k * g * (e + 1) ** 2 + 3e5
+    return 60 * k * g * (e + 1) ** 2 + 3e5

@@ -162,6 +162,10 @@ class MixtureEvaluation(Evaluation[Points]):
         largest = float(abs(direction).max())
         return LONGEST_STEP / largest if largest else math.inf
 
+    def is_far(self) -> bool:
+        """Whether EM's step is longer than the solvers may take."""
+        return self.longest_step(self.precondition(self.gradient)) < 1
+
     def hessian(self, vector: Array) -> Array:
         """Exact, or a difference of gradients where a bound holds or rows are borrowed."""
         objective, (u, gaussians), found = self.objective, self.point, self.found

@@ -6,14 +6,14 @@ from itertools import islice
 from riemgmm.mixture._estep.lists import Lists, may_pay
 from riemgmm.mixture._estep.sparse import SparseLikelihood
 from riemgmm.mixture._local.objective import MixtureEvaluation, MixtureObjective
-from riemgmm.mixture._local.stepper import StageEvaluator, Stepper
+from riemgmm.mixture._local.stepper import StageEvaluator, Stepper, em_step
 from riemgmm.optimize._gain import remaining_gain
 
 # Lists have the components within this many nats of a row's best. Longer ones stay true for longer,
 # so they grow until a sparse pass costs `AIM` dense ones.
 LEAST_CUT, AIM = 7.0, 0.06
 # The dense steps that it costs to begin a round, and those that follow lists that did not pay.
-ROUND_WORK, FIRST_WAIT = 2, 16
+ROUND_WORK, FIRST_WAIT = 4, 16
 
 
 def rounds(
@@ -23,7 +23,9 @@ def rounds(
     likelihood, latest, wait = dense.penalised.likelihood, here, FIRST_WAIT
     cut = max(LEAST_CUT, dense.model.d / 8)
     while may_pay(likelihood, here.found.densities):
-        anchor = StageEvaluator(dense.at_stage(cut=cut), stepper.run).at(latest.em_point())
+        listing = StageEvaluator(dense.at_stage(cut=cut), stepper.run)
+        if not (anchor := em_step(listing, latest)).cost <= latest.cost and anchor.found.borrowed:
+            anchor = listing.at(latest.point)
         if not anchor.found.value > here.found.value:
             break
         yield (here := anchor)
@@ -50,8 +52,7 @@ def _sparse_steps(
     try:
         for here in stepper.falling(dense.at_stage(likelihood=sparse), here):  # noqa: B020
             costs.append(here.cost)
-            if lists.are_whole:  # Steps on a sample of the rows in doubt are not the run's.
-                yield here
+            yield here
             steps = len(costs) - 1
             window = 1 + steps // 3
             recent = (costs[-1 - window] - here.cost) / window

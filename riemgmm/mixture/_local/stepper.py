@@ -30,7 +30,7 @@ SOLVERS: dict[str, Solver | None] = {
 # EM may move any distance in one step, so it leads until a step gains less than this.
 EM_GAIN = 0.05
 # After this many failed trials in float32, rounding may be what fails, and not the step.
-SINGLE_TRIALS = 4
+SINGLE_TRIALS = 5
 IDLE_STEPS = 4
 # A smaller budget of steps buys neither a race of starts, nor a memory for L-BFGS. Each step is
 # then EM's followed by Newton's, so that a loop of such short fits still converges.
@@ -69,6 +69,14 @@ class StageEvaluator(Evaluator[Points]):
         return super().at(point)
 
 
+def em_step(evaluator: StageEvaluator, here: MixtureEvaluation) -> MixtureEvaluation:
+    """One EM step, or two if a component lost rows in the first and must still borrow others."""
+    there: MixtureEvaluation = evaluator.at(here.em_point())
+    if there.found.borrowed and there.cost > here.cost + evaluator.noise(here):
+        there = evaluator.at(there.em_point())
+    return there
+
+
 class Stepper:
     """Takes the steps of a `run`. The stages' costs curve alike, so L-BFGS keeps one memory."""
 
@@ -78,23 +86,30 @@ class Stepper:
         self._pairs: Any = None
 
     def steps(self, evaluator: StageEvaluator, here: Any) -> Iterator[MixtureEvaluation]:
-        """EM while it gains much, then the solver; EM again wherever that stalls."""
-        slack = evaluator.noise(here)
+        """EM while it gains much or moves far, then the solver; EM again wherever that lags."""
+        slack, resumed = evaluator.noise(here), self._pairs and here.gain <= EM_GAIN
         while True:
-            reached = here.cost
-            while (there := evaluator.at(here.em_point())).cost <= here.cost + slack:
+            reached = math.inf if resumed else here.cost
+            while not resumed and (there := em_step(evaluator, here)).cost <= here.cost + slack:
                 gain, here = here.cost - there.cost, there
                 if self._is_short and gain <= EM_GAIN:
                     here = next(NEWTON.steps(evaluator, here), here)
                 yield here
-                if gain <= (0 if self.solver is None or self._is_short else EM_GAIN):
+                em_alone = self.solver is None or self._is_short
+                if gain <= 0 or not (em_alone or gain > EM_GAIN or here.is_far()):
                     break
             # EM ignores that ν depends on the parameters, so gradient steps finish its work.
             if self.solver or here.found.borrowed:
-                for here in self._by_solver(evaluator, here):  # noqa: B020
+                for there in self._by_solver(evaluator, here):
+                    before, here = here, there
                     yield here
+                    # L-BFGS keeps its memory, so it loses nothing by giving way to a better step.
+                    if self._pairs and before.cost - here.cost < before.gain / 2:
+                        reached = math.inf
+                        break
             if here.cost >= reached - 1e-3 * self.tol:
                 return
+            resumed = False
 
     def _by_solver(self, evaluator: StageEvaluator, here: MixtureEvaluation) -> Iterator[Any]:
         if not isinstance(self.solver, LBFGS):

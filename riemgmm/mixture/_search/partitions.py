@@ -1,6 +1,6 @@
 """Partitions of the sample, many at once along a leading axis."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -14,6 +14,7 @@ LARGEST_WHITENED = 512
 # Standardised values are clipped at this many deviations.
 REACH = 3
 NEARLY_BEST = 0.9
+THREADED_FROM = 2**22
 
 
 class Views:
@@ -25,12 +26,12 @@ class Views:
     """
 
     def __init__(self, data: Dataset) -> None:
-        self.weights = np.asarray(data.sample.weights)
-        columns = np.ascontiguousarray(data.sample.X.T)
-        self.observed = ~np.isnan(columns)
-        ranks = np.rint([0.01, 0.5, 0.99] * (self.observed.sum(1, keepdims=True) - 1)).astype(int)
-        low, self.centre, high = np.take_along_axis(np.sort(columns), ranks, 1).T[..., None]
-        self.unscaled: Array = np.where(self.observed, columns - self.centre, 0)
+        self.weights, self._workers = np.asarray(data.sample.weights), data.workers
+        low, self.centre, high = data.resolution.quantiles[..., None]
+        self.unscaled: Array = np.subtract(data.sample.X.T, self.centre, order="C")
+        self.observed = ~np.isnan(self.unscaled) if data.survey.has_missing else None
+        if self.observed is not None:
+            self.unscaled[~self.observed] = 0
         # Clipping keeps a stray value from flattening its column.
         self._clipped = self.unscaled.clip(low - self.centre, high - self.centre)
         self._clipped -= (self._clipped @ self.weights)[:, None]
@@ -38,7 +39,9 @@ class Views:
         self.scale = np.maximum(np.sqrt(self._clipped**2 @ self.weights), least / 2)[:, None]
         fading = np.maximum(1 - data.resolution.collisions, 1e-3) ** 4
         self._fading = (fading / fading.max())[:, None]
-        self.standardized: Array = self._fading * (self.unscaled / self.scale).clip(-REACH, REACH)
+        self.standardized: Array = self.unscaled / self.scale
+        self.standardized.clip(-REACH, REACH, out=self.standardized)
+        self.standardized *= self._fading
 
     @cached_property
     def whitened(self) -> Array:
@@ -51,21 +54,31 @@ class Views:
         points /= np.sqrt(np.einsum("dm,dm->m", points, points) + 0.5)
         return points
 
+    def partitions(self, jobs: Sequence["Job"], k: int) -> Iterator[Array]:
+        """For each (method, count, seed), that many partitions into k cells: (count, k, m)."""
+
+        def draw(job: Job) -> Array:
+            return job[0](self, (job[1], k), np.random.default_rng(job[2]))
+
+        threaded = k * self.unscaled.size > THREADED_FROM
+        return self._workers.map(draw, jobs) if threaded else map(draw, jobs)
+
     def means(self, members: Array) -> Array:
         """The means (..., k, d) of the `unscaled` cells in memberships (..., k, m)."""
-        sizes = np.maximum(members @ (self.observed * self.weights).T, 1e-300)
-        means: Array = members @ (self.unscaled * self.weights).T / sizes
+        weighted = members * self.weights
+        sizes = (
+            weighted.sum(-1, keepdims=True) if self.observed is None else weighted @ self.observed.T
+        )
+        means: Array = weighted @ self.unscaled.T / np.maximum(sizes, 1e-300)
         return means
 
 
 def _seeds(
-    points: Array, weights: Array, shape: tuple[int, int], trials: int, rng: np.random.Generator
+    extended: Array, weights: Array, shape: tuple[int, int], trials: int, rng: np.random.Generator
 ) -> Array:
     """k-means++ (Arthur & Vassilvitskii 2007), keeping the best of `trials`: indices (s, k)."""
-    norms = np.einsum("dm,dm->m", points, points) * (1 - 1e-14)
     # ‖x − c‖² as one product; shrunken norms put a point at distance 0 from itself.
-    left = np.vstack([-2 * points, np.ones_like(norms), norms]).T
-    right = np.vstack([points, norms, np.ones_like(norms)])
+    norms = np.einsum("dm,dm->m", extended[:-1], extended[:-1]) * (1 - 1e-14)
     starts, k = shape
     seeds, each = np.empty(shape, int), np.arange(starts)
     nearest = np.full((starts, len(weights)), np.inf)
@@ -73,22 +86,24 @@ def _seeds(
         cumulative = (nearest * weights if j else np.tile(weights, (starts, 1))).cumsum(1)
         marks = rng.random((starts, trials if j else 1)) * cumulative[:, -1:]
         drawn = np.array(list(map(np.searchsorted, cumulative, marks)))
-        distances = np.minimum(left[drawn] @ right, nearest[:, None]).clip(0, np.inf)
+        centres = -2 * extended.T[drawn.ravel()]
+        centres[:, -1] = norms[drawn.ravel()]
+        distances = (centres @ extended + norms).reshape(*drawn.shape, -1)
+        distances = np.minimum(distances, nearest[:, None], out=distances).clip(0, np.inf)
         best = (distances @ weights).argmin(1)
         seeds[:, j], nearest = drawn[each, best], distances[each, best]
     return seeds
 
 
-def _lloyd(points: Array, weights: Array, seeds: Array, iterations: int) -> Array:
+def _lloyd(extended: Array, weights: Array, seeds: Array, iterations: int) -> Array:
     """Memberships (s, k, m) after that many k-means steps from the rows `seeds` (s, k)."""
-    extended = np.vstack([points, np.ones_like(weights)])
-    weighted = (extended * weights).T
+    points, weighted = extended[:-1], np.multiply(extended.T, weights[:, None], order="C")
     centres, sums = extended.T[seeds], np.empty(0)
     for remaining in range(iterations, -1, -1):
         centres[..., -1] = -0.5 * np.vecdot(centres[..., :-1], centres[..., :-1])
-        members: Array = centres @ extended
+        members: Array = (centres.reshape(seeds.size, -1) @ extended).reshape(*seeds.shape, -1)
         np.equal(members, members.max(1, keepdims=True), out=members)
-        sums, before = members @ weighted, sums
+        sums, before = (members.reshape(seeds.size, -1) @ weighted).reshape(centres.shape), sums
         if np.array_equal(sums, before):
             break
         if remaining:
@@ -97,7 +112,6 @@ def _lloyd(points: Array, weights: Array, seeds: Array, iterations: int) -> Arra
     if iterations:
         # A partition that cuts through noise would let EM drift to any tied values, so the best
         # takes its place. That is judged by the sum of squares between the cells.
-        sums = members @ weighted
         offsets = sums[..., :-1] - sums[..., -1:] * (points @ weights)
         between = (np.vecdot(offsets, offsets) / np.maximum(sums[..., -1], 1e-300)).sum(1)
         members[between < NEARLY_BEST * between.max()] = members[between.argmax()]
@@ -113,7 +127,8 @@ class KMeans:
     iterations: int
 
     def __call__(self, views: Views, shape: tuple[int, int], rng: np.random.Generator) -> Array:
-        points, weights = getattr(views, self.view), views.weights
+        weights = views.weights
+        points = np.vstack([getattr(views, self.view), np.ones_like(weights)])
         if self.trials:
             seeds = _seeds(points, weights, shape, self.trials, rng)
         else:
@@ -129,6 +144,7 @@ def _at_random(views: Views, shape: tuple[int, int], rng: np.random.Generator) -
 
 
 Method: TypeAlias = Callable[[Views, tuple[int, int], np.random.Generator], Array]
+Job: TypeAlias = tuple[Method, int, int]
 # Pixels, embeddings and principal scores carry their signal in their scale, and other data does
 # not. So the starts of one strategy take its methods in turn.
 STRATEGIES: dict[str, list[Method]] = {
@@ -142,10 +158,10 @@ STRATEGIES: dict[str, list[Method]] = {
 
 def pooled_variances(views: Views, k: int) -> Array:
     """The variances (d,) within the tightest of a few k-means partitions, the same for any rng."""
-    rng, found = np.random.default_rng(0), []
-    for method in STRATEGIES["kmeans"]:
-        members = method(views, (1, k), rng)[0]
-        residuals = (views.unscaled - views.means(members).T @ members) * views.observed
-        found.append(residuals**2 @ views.weights / (views.observed @ views.weights))
+    found = []
+    for (members,) in views.partitions([(method, 1, 0) for method in STRATEGIES["kmeans"]], k):
+        squares = (views.unscaled - views.means(members).T @ members) ** 2
+        seen = 1 if views.observed is None else views.observed
+        found.append(np.average(squares, 1, np.broadcast_to(seen * views.weights, squares.shape)))
     tightest: Array = min(found, key=lambda each: np.log(each + 1e-2 * views.scale.T**2).sum())
     return tightest

@@ -22,7 +22,7 @@ def regroup(search: Search, leader: Candidate) -> Candidate:
     model, sample, (weights, means, _) = search.model, search.sample, leader.parameters
     # Each half needs enough rows for a covariance.
     enough = 2 * (2 * means.shape[-1] + 1) / (search.n_sampled * model.kind.sharers(model.k))
-    count = min(np.count_nonzero(weights > enough), MAX_COMPONENTS - model.k)
+    count = min(int((weights > enough).sum()), MAX_COMPONENTS - model.k)
     if not count:
         return leader
     sources = np.argsort(-weights)[:count].tolist()

@@ -38,12 +38,15 @@ def draw_starts(search: Search, count: int, strategy: str | None, first: int) ->
     )
     # A partition is k × m numbers, so only a few are drawn at once.
     most = min(stack_size(model), max(1, PARTITION_CELLS // (model.k * len(views.weights))))
+    drawers, jobs = [], []
     for (name, method), total in counts.items():
         for size in np.diff([*range(0, total, most), total]).tolist():
-            members = method(views, (size, model.k), search.rng)
-            frame = broad_components(views, model, views.means(members) + views.centre.T)
-            stack = sample.m_step(sample.e_step(frame, partial(_in_block, members)))
-            starts += [Candidate(name, stack.take(i)) for i in range(size)]
+            drawers.append(name)
+            jobs.append((method, size, int(search.rng.integers(2**63))))
+    for name, members in zip(drawers, views.partitions(jobs, model.k), strict=True):
+        frame = broad_components(views, model, views.means(members) + views.centre.T)
+        stack = sample.m_step(sample.e_step(frame, partial(_in_block, members)))
+        starts += [Candidate(name, stack.take(i)) for i in range(len(members))]
     return starts
 
 
