@@ -25,32 +25,33 @@ class Doubts(NamedTuple):
     keys: Array
     lists: Array
 
-    @property
-    def n_missing(self) -> Array:
-        """Shape (m,)."""
-        return self.keys // MAX_COMPONENTS**2
-
     @staticmethod
-    def drain(parts: list["Doubts"], last: Array) -> tuple["Doubts", int]:
-        """All the rows in order of their keys, but those that list a component of `last` later.
+    def drain(parts: list["Doubts"], last: Array) -> tuple["Doubts", Array]:
+        """All the rows in order of rank and then key, and their ranks. It empties `parts`.
 
-        With them comes the number of complete rows before those. `parts` is emptied, to save memory.
+        A rank is twice the missing cells, plus 1 if the row lists a component of the mask `last`.
         """
         joined = Doubts(*map(np.concatenate, zip(*parts, strict=True)))
         parts.clear()
-        ranks = 2 * joined.n_missing
-        for byte, bit in zip(*np.divmod(last, 8), strict=True):
-            ranks |= (joined.lists[:, byte] >> bit) & 1
+        ranks = 2 * (joined.keys // MAX_COMPONENTS**2)
+        if last.any():
+            ranks += list_lengths(joined.lists & np.packbits(last, bitorder="little")) > 0
         order = (ranks * MAX_COMPONENTS**2 + joined.keys).argsort(kind="stable")
-        return Doubts(*(field.take(order, 0) for field in joined)), int((ranks == 0).sum())
+        return Doubts(*(field.take(order, 0) for field in joined)), ranks[order]
 
     def take(self, index: slice) -> "Doubts":
         """Some of the rows."""
         return Doubts(*(field[index] for field in self))
 
 
+def list_lengths(lists: Array) -> Array:
+    """How many components each of `lists` has."""
+    lengths: Array = np.einsum("ij->i", np.bitwise_count(lists), dtype=int)
+    return lengths
+
+
 def find_doubts(block: Block, log_joint: Array, weights: Array | None, cut: float) -> Doubts:
-    """The rows that have several components within `cut` nats of the best, in `log_joint` (k, b)."""
+    """The rows with several components within `cut` nats of the best, by `log_joint` (k, b)."""
     k, size = log_joint.shape
     gaps = scratch("gaps", log_joint.shape, np.float32)
     np.subtract(log_joint.max(0), log_joint, out=gaps, casting="same_kind")

@@ -7,8 +7,8 @@ import numpy as np
 from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import TILE, Selection
 from riemgmm.mixture._estep import work
-from riemgmm.mixture._estep.doubts import Doubts
-from riemgmm.mixture._estep.features import FEATURE_CELLS, NONE, feature_count
+from riemgmm.mixture._estep.doubts import Doubts, list_lengths
+from riemgmm.mixture._estep.features import FEATURE_CELLS, feature_count
 from riemgmm.mixture._estep.likelihood import KEPT_BYTES, Likelihood
 from riemgmm.mixture._estep.listed import ListedBlock, PairBlock, TileBlock
 from riemgmm.mixture._estep.moments import Moments
@@ -31,25 +31,27 @@ def may_pay(dense: Likelihood, densities: Densities) -> bool:
 class Lists:
     """The rows that a `dense` pass found in doubt at `anchor`, sorted so that like follows like.
 
-    Complete rows go in tiles if there is a `basis` in which their components' features are accurate,
-    and the others keep a list each.
-    `pass_work` and `step_work` are shares of the dense costs. The rows are taken out of
-    `moments`, which outlives them.
+    Complete rows go in tiles, if there is a `basis` for features; the others keep a list each. Rows
+    that list a component which is narrow in that basis, or is in the mask `small`, stay out of the
+    tiles and in blocks of their own. `pass_work` and `step_work` are shares of the dense costs.
     """
 
-    def __init__(self, dense: Likelihood, anchor: Densities, moments: Moments) -> None:
+    def __init__(
+        self, dense: Likelihood, anchor: Densities, moments: Moments, small: Array
+    ) -> None:
         self.dense, self.anchor, self.moments = dense, anchor, moments
         k, g, e = anchor.means.shape
         features = dense.feature_kernel(anchor) if e <= WIDEST_TILED else None
-        self.basis, self._narrow = (features.basis, features.narrow) if features else (None, NONE)
-        doubts, tiled = Doubts.drain(moments.doubts, self._narrow)
-        self._doubts, self.n = doubts, len(doubts.keys)
-        self._tiled = tiled = tiled if features else 0
+        self.basis, self._apart = features and features.basis, small.copy()
+        self._apart[features.narrow if features else []] = True
+        doubts, ranks = Doubts.drain(moments.doubts, self._apart)
+        self._tiled = tiled = int(ranks.searchsorted(1)) if features else 0
+        self._doubts, self._ranks = doubts, ranks[tiled:]
         self._tile_lists = np.bitwise_or.reduceat(doubts.lists[:tiled], np.arange(0, tiled, TILE))
-        self._lengths = _lengths(doubts.lists[tiled:])
+        self._lengths = list_lengths(doubts.lists[tiled:])
         size = self.basis.dtype.itemsize if self.basis else 0
         self._kept = tiled * size * feature_count(g, e) <= KEPT_BYTES
-        in_tiles, pairs = TILE * int(_lengths(self._tile_lists).sum()), int(self._lengths.sum())
+        in_tiles, pairs = TILE * int(list_lengths(self._tile_lists).sum()), int(self._lengths.sum())
         sparse = 1 + work.tiles(g, e, tiled, in_tiles, self._kept) + work.pairs(g, e, pairs)
         full, rest = work.dense_pass(k, g, e, dense.rows.n), work.step(k, g, e)
         self.pass_work, self.step_work = sparse / full, (sparse + rest) / (full + rest)
@@ -68,7 +70,7 @@ class Lists:
 
     def _tile_blocks(self, selection: Selection, weights: Array) -> list[TileBlock]:
         """Blocks of tiles with about equally long lists. Other components pad the shorter ones."""
-        (k, g, e), lengths = self.anchor.means.shape, _lengths(self._tile_lists)
+        (k, g, e), lengths = self.anchor.means.shape, list_lengths(self._tile_lists)
         order, blocks = np.argsort(-lengths, kind="stable"), []
         while len(order):
             longest = int(lengths[order[0]])
@@ -77,32 +79,27 @@ class Lists:
             rows = (TILE * tiles[:, None] + np.arange(TILE)).ravel()
             present = np.minimum(rows, len(weights) - 1)  # The last tile repeats a row, weightless.
             ranks = (~_unpack(self._tile_lists[tiles], k)).view(np.uint8)
-            ranks[:, self._narrow] = 2
+            ranks[:, self._apart] = 2
             lists = ranks.argsort(kind="stable")[:, :longest]
             own = weights[present] * (rows == present)
             blocks.append(TileBlock(selection.take(present), own, lists, self._kept))
         return blocks
 
     def _pair_blocks(self, selection: Selection, doubts: Doubts) -> list[PairBlock]:
-        """Blocks with about equally many pairs, whose rows miss equally many cells."""
-        (k, g, e), missing, ends = self.anchor.means.shape, doubts.n_missing, self._lengths.cumsum()
+        """Blocks with about equally many pairs, whose rows are of one rank."""
+        (k, g, e), ranks, ends = self.anchor.means.shape, self._ranks, self._lengths.cumsum()
         if not len(ends):
             return []
         count = 2 * math.ceil(ends[-1] * max(g * e, k / 8) / (2 * PAIR_BLOCK_CELLS))
         cuts = ends.searchsorted(np.linspace(0, ends[-1], count, endpoint=False))
-        starts = np.union1d(cuts, np.flatnonzero(np.diff(missing)) + 1).tolist()
+        starts = np.union1d(cuts, np.flatnonzero(np.diff(ranks)) + 1).tolist()
 
         def build(span: slice) -> PairBlock:
-            listed, n_missing = _unpack(doubts.lists[span], k), int(missing[span.start])
+            listed, n_missing = _unpack(doubts.lists[span], k), int(ranks[span.start]) // 2
             return PairBlock(selection.take(span), doubts.weights[span], n_missing, listed)
 
         spans = list(map(slice, starts, [*starts[1:], len(ends)]))
         return list(self.dense.rows.workers.map(build, spans))
-
-
-def _lengths(lists: Array) -> Array:
-    lengths: Array = np.einsum("ij->i", np.bitwise_count(lists), dtype=int)
-    return lengths
 
 
 def _unpack(lists: Array, k: int) -> Array:

@@ -30,22 +30,22 @@ class SparseLikelihood(Likelihood):
     def __init__(self, lists: Lists) -> None:
         dense, anchor, moments = lists.dense, lists.anchor, lists.moments
         self.rows, self.n, self.meter = dense.rows, dense.n, dense.meter
-        self.share = dense.share * lists.n / dense.rows.n
+        self.share = dense.share / dense.rows.n
         self._anchor, self._basis, self._error = anchor, lists.basis, moments.error
         self._blocks = lists.take_blocks()
-        live = self._live(anchor)
+        live = self._live(anchor, self._blocks)
         self._frozen = moments.products - live.products
         self._incomplete = moments.incomplete
         if moments.incomplete is not None:
             self._incomplete = moments.incomplete - live.incomplete
         self._offset = moments.log_likelihood - live.log_likelihood - _value(anchor, self._frozen)
 
-    def release(self) -> None:
+    def close(self) -> None:
         """Free the lists, which an evaluation that refers to this would otherwise keep."""
         del self._blocks
 
     def moments(self, densities: Densities, shape: tuple[int, ...], **options: Any) -> Moments:
-        live, anchor = self._live(densities), self._anchor
+        live, anchor = self._live(densities, self._blocks), self._anchor
         change = np.zeros_like(self._frozen)  # From the anchor's z̃ to the present one.
         change[..., :-1, :-1], change[..., -1, -1] = product(densities.whiteners, anchor.factors), 1
         change[..., :-1, -1] = matvec(densities.whiteners, anchor.means - densities.means)
@@ -59,10 +59,12 @@ class SparseLikelihood(Likelihood):
     def rates(
         self, densities: Densities, shifts: Array, forms: Array | None = None, single: bool = False
     ) -> Array:
-        return self._live(densities, shifts=shifts, direction=forms).products
+        # Responsibilities change only where some components' densities do.
+        blocks = [block for block in self._blocks if shifts[:, block.components].any()]
+        return self._live(densities, blocks, shifts=shifts).products
 
-    def _live(self, densities: Densities, **options: Any) -> Moments:
-        """The pass over the listed pairs."""
+    def _live(self, densities: Densities, blocks: list[ListedBlock], **options: Any) -> Moments:
+        """The pass over the listed pairs of `blocks`."""
         k, g, e = densities.means.shape
         wide = tiles = None
         if self._basis is not None:
@@ -78,14 +80,14 @@ class SparseLikelihood(Likelihood):
             kernel = tiles if tiles and isinstance(block, TileBlock) else pairs
             return BlockPass(kernel, kernel, **options)(block)
 
-        results = self.rows.workers.map(visit, self._blocks)
-        for block, (own, whole, part, _) in zip(self._blocks, results, strict=True):
+        results = self.rows.workers.map(visit, blocks)
+        for block, (own, whole, part, _) in zip(blocks, results, strict=True):
             value += own[0]
             if block.n_missing:
                 gappy[block.components] += part
             else:
                 (in_tiles if isinstance(block, TileBlock) else products)[block.components] += whole
-        self.meter.tick(self.share)
+        self.meter.tick(self.share * sum(block.size for block in blocks))
         if tiles:
             value += tiles.rounding_bias(in_tiles).sum()
             products += tiles.moments(in_tiles)

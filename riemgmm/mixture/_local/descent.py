@@ -9,6 +9,7 @@ from riemgmm.mixture._local.objective import MixtureEvaluation, MixtureObjective
 from riemgmm.mixture._local.penalised import EStep, PenalisedLikelihood
 from riemgmm.mixture._local.rounds import rounds
 from riemgmm.mixture._local.stepper import FEW_STEPS, Settings, StageEvaluator, Stepper
+from riemgmm.mixture._local.trace import Trace
 from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.optimize import (
     Evaluation,
@@ -100,17 +101,15 @@ class _Stages(Solver):
         self, stepper: Stepper, start: MixtureEvaluation
     ) -> Generator[MixtureEvaluation, None, tuple[MixtureEvaluation, float]]:
         """Steps in float32. Returns the last, and the gain that their history says remains."""
-        here, costs, remaining = start, [start.cost], math.inf
+        here, trace = start, Trace(start, self.settings.tol)
         for here in rounds(stepper, self.exact.at_stage(single=True), start):
             # A new round's cost may be a little higher, as its allowance for error is its own.
-            costs.append(min(here.cost, costs[-1]))
-            if here.cost == costs[-1]:
+            if here.cost <= trace.costs[-1]:
                 yield here
-            if here.error < math.inf:
-                remaining = remaining_gain(costs, here.gain)
-                if remaining <= self.settings.tol or stepper.is_idle(costs, here):
-                    break
-        return here, remaining
+            trace.add(here)
+            if here.error < math.inf and trace.is_over:
+                break
+        return here, trace.remaining
 
     def _in_double(
         self, stepper: Stepper, here: MixtureEvaluation, inherited: float

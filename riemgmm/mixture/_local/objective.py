@@ -73,20 +73,19 @@ class MixtureEvaluation(Evaluation[Points]):
 
     def __init__(self, objective: MixtureObjective, point: Points, found: EStep) -> None:
         self.objective, self.point, self.found = objective, point, found
-        self._blur = 0.0
+        # What takes the gradient's second pass, if it needs one.
+        self.likelihood, self.blur = objective.penalised.likelihood, 0.0
         if found.moments.single:
-            self._blur = BLUR * found.moments.error + SINGLE_ROUNDING * (
-                2 + abs(float(found.value))
-            )
-        self.cost, self.error = 2 * self._blur - float(found.value), 4 * self._blur
-        if objective.penalised.likelihood.is_sparse:
+            self.blur = BLUR * found.moments.error + SINGLE_ROUNDING * (2 + abs(float(found.value)))
+        self.cost, self.error = 2 * self.blur - float(found.value), 4 * self.blur
+        if self.likelihood.is_sparse:
             self.error = math.inf
 
     def arrive(self, origin: Self, step: Array) -> None:
         """float32 blurs the cost far more than the gradient, so take small changes from slopes."""
-        if abs(change := self.cost - origin.cost) < 10 * self._blur:
+        if abs(change := self.cost - origin.cost) < 10 * self.blur:
             trapezoid = 0.5 * float(origin.gradient @ step + self.gradient @ step)
-            if abs(trapezoid - change) < self._blur:
+            if abs(trapezoid - change) < self.blur:
                 self.cost = origin.cost + trapezoid
 
     def _with_barrier(self, products: Array) -> Array:
@@ -107,7 +106,7 @@ class MixtureEvaluation(Evaluation[Points]):
             sharing = abs(rows - np.rint(rows)) > (1e-5 if found.moments.single else 1e-10) * rows
             slopes = found.borrowed.slopes
             if np.ptp(slopes, axis=1).any() and slopes[:, sharing].any():
-                rates = penalised.likelihood.rates(found.densities, slopes, single=penalised.single)
+                rates = self.likelihood.rates(found.densities, slopes, single=penalised.single)
                 products = products - rates
         return self._with_barrier(products)
 

@@ -1,13 +1,16 @@
 """The float32 stage, in rounds: a dense pass lists the rows in doubt, and sparse steps follow."""
 
+import math
 from collections.abc import Generator, Iterator
+from contextlib import closing
 from itertools import islice
 
+from riemgmm._arrays import Array
 from riemgmm.mixture._estep.lists import Lists, may_pay
 from riemgmm.mixture._estep.sparse import SparseLikelihood
 from riemgmm.mixture._local.objective import MixtureEvaluation, MixtureObjective
 from riemgmm.mixture._local.stepper import StageEvaluator, Stepper, em_step
-from riemgmm.optimize._gain import remaining_gain
+from riemgmm.mixture._local.trace import Trace
 
 # Lists have the components within this many nats of a row's best. Longer ones stay true for longer,
 # so they grow until a sparse pass costs `AIM` dense ones.
@@ -28,12 +31,17 @@ def rounds(
             anchor = listing.at(latest.point)
         if not anchor.found.value > here.found.value:
             break
-        yield (here := anchor)
-        lists = Lists(likelihood, here.found.densities, here.found.moments)
+        here = anchor
+        lists = Lists(likelihood, here.found.densities, here.found.moments, _may_borrow(here))
         cut = max(LEAST_CUT, cut * min(2, (AIM / lists.pass_work) ** 0.4))
         if lists.pay:
-            latest = yield from _sparse_steps(stepper, dense, here, lists)
+            with closing(SparseLikelihood(lists)) as sparse:
+                here.likelihood = sparse
+                yield here
+                objective = dense.at_stage(likelihood=sparse)
+                latest = yield from _sparse_steps(stepper, objective, here, lists.step_work)
             continue
+        yield here
         taken, latest = 0, here
         for here in islice(stepper.falling(dense, here), wait):  # noqa: B020
             yield (latest := here)
@@ -44,22 +52,25 @@ def rounds(
     yield from stepper.falling(dense, here)
 
 
+def _may_borrow(here: MixtureEvaluation) -> Array:
+    """The mask of the components that have pseudo-rows, or may soon."""
+    penalised, found = here.objective.penalised, here.found
+    n = penalised.pseudo_rows.n if penalised.pseudo_rows else math.inf
+    rows = n * penalised.model.kind.sharers(penalised.model.k) * found.moments.counts
+    small: Array = rows < 3 * (found.parameters.means.shape[-1] + 1)
+    return small
+
+
 def _sparse_steps(
-    stepper: Stepper, dense: MixtureObjective, here: MixtureEvaluation, lists: Lists
+    stepper: Stepper, sparse: MixtureObjective, anchor: MixtureEvaluation, work: float
 ) -> Generator[MixtureEvaluation, None, MixtureEvaluation]:
-    """Steps from the anchor `here`, for as long as they gain faster than the round as a whole."""
-    costs, sparse = [here.cost], SparseLikelihood(lists)
-    try:
-        for here in stepper.falling(dense.at_stage(likelihood=sparse), here):  # noqa: B020
-            costs.append(here.cost)
-            yield here
-            steps = len(costs) - 1
-            window = 1 + steps // 3
-            recent = (costs[-1 - window] - here.cost) / window
-            if recent * (steps + ROUND_WORK / lists.step_work) < costs[0] - here.cost:
-                break
-            if remaining_gain(costs, here.gain) <= stepper.tol or stepper.is_idle(costs, here):
-                break
-    finally:
-        sparse.release()
+    """Steps that each cost `work` dense ones, while they gain faster than the round as a whole."""
+    here, trace = anchor, Trace(anchor, stepper.tol)
+    for steps, here in enumerate(stepper.falling(sparse, anchor), 1):
+        trace.add(here)
+        yield here
+        window = 1 + steps // 3
+        recent, whole = trace.fall(window) / window, trace.fall(steps) / (steps + ROUND_WORK / work)
+        if recent < whole or trace.is_over:
+            break
     return here

@@ -1,7 +1,7 @@
 """The steps of a solver on one stage's objective."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -31,7 +31,6 @@ SOLVERS: dict[str, Solver | None] = {
 EM_GAIN = 0.05
 # After this many failed trials in float32, rounding may be what fails, and not the step.
 SINGLE_TRIALS = 5
-IDLE_STEPS = 4
 # A smaller budget of steps buys neither a race of starts, nor a memory for L-BFGS. Each step is
 # then EM's followed by Newton's, so that a loop of such short fits still converges.
 FEW_STEPS = 6
@@ -85,35 +84,47 @@ class Stepper:
         self._is_short = settings.max_iter < FEW_STEPS and isinstance(self.solver, LBFGS)
         self._pairs: Any = None
 
-    def steps(self, evaluator: StageEvaluator, here: Any) -> Iterator[MixtureEvaluation]:
+    def steps(
+        self, evaluator: StageEvaluator, here: Any, em_first: bool = True
+    ) -> Iterator[MixtureEvaluation]:
         """EM while it gains much or moves far, then the solver; EM again wherever that lags."""
-        slack, resumed = evaluator.noise(here), self._pairs and here.gain <= EM_GAIN
         while True:
-            reached = math.inf if resumed else here.cost
-            while not resumed and (there := em_step(evaluator, here)).cost <= here.cost + slack:
-                gain, here = here.cost - there.cost, there
-                if self._is_short and gain <= EM_GAIN:
-                    here = next(NEWTON.steps(evaluator, here), here)
-                yield here
-                em_alone = self.solver is None or self._is_short
-                if gain <= 0 or not (em_alone or gain > EM_GAIN or here.is_far()):
+            reached, em_works = here.cost, True
+            if em_first:
+                here, em_works = yield from self._by_em(evaluator, here)
+            lags = False
+            for there in self._by_solver(evaluator, here):
+                # L-BFGS keeps its memory, so it loses nothing by giving way to a better step.
+                lags = em_works and bool(self._pairs) and here.cost - there.cost < here.gain / 2
+                yield (here := there)
+                if lags:
                     break
-            # EM ignores that ν depends on the parameters, so gradient steps finish its work.
-            if self.solver or here.found.borrowed:
-                for there in self._by_solver(evaluator, here):
-                    before, here = here, there
-                    yield here
-                    # L-BFGS keeps its memory, so it loses nothing by giving way to a better step.
-                    if self._pairs and before.cost - here.cost < before.gain / 2:
-                        reached = math.inf
-                        break
-            if here.cost >= reached - 1e-3 * self.tol:
+            if em_first and not lags and here.cost >= reached - 1e-3 * self.tol:
                 return
-            resumed = False
+            em_first = True
+
+    def _by_em(
+        self, evaluator: StageEvaluator, here: Any
+    ) -> Generator[MixtureEvaluation, None, tuple[MixtureEvaluation, bool]]:
+        """Returns the last iterate, and whether its step gained about what was expected."""
+        slack, alone = evaluator.noise(here), self.solver is None or self._is_short
+        while (there := em_step(evaluator, here)).cost <= here.cost + slack:
+            gain, expected, here = here.cost - there.cost, here.gain, there
+            if self._is_short and gain <= EM_GAIN:
+                here = next(NEWTON.steps(evaluator, here), here)
+            yield here
+            if gain <= 0 or not (
+                alone or gain > EM_GAIN or (gain > expected / 2 and here.is_far())
+            ):
+                return here, gain > expected / 2
+        return here, False
 
     def _by_solver(self, evaluator: StageEvaluator, here: MixtureEvaluation) -> Iterator[Any]:
+        if self.solver is None:
+            # EM ignores that ν depends on the parameters, so gradient steps finish its work.
+            return GradientDescent().steps(evaluator, here) if here.found.borrowed else iter(())
         if not isinstance(self.solver, LBFGS):
-            return (self.solver or GradientDescent()).steps(evaluator, here)
+            return self.solver.steps(evaluator, here)
         self._pairs = self._pairs or self.solver.empty_memory(evaluator, here)
         return self.solver.resume(evaluator, here, self._pairs)
 
@@ -123,13 +134,8 @@ class Stepper:
         """`steps` on an approximate `objective`, until its rounding shows."""
         evaluator = StageEvaluator(objective, self.run, SINGLE_TRIALS)
         with suppress(_BlurredError):
-            for there in self.steps(evaluator, here):
+            for there in self.steps(evaluator, here, not self._pairs or here.gain > EM_GAIN):
                 if there.cost > here.cost:
                     return
                 here, evaluator.trials = there, 0
                 yield here
-
-    def is_idle(self, costs: list[float], here: MixtureEvaluation) -> bool:
-        """Whether rounding keeps the gradient up, and the steps going, though nothing is left."""
-        fall = costs[-1 - IDLE_STEPS] - costs[-1] if len(costs) > IDLE_STEPS else math.inf
-        return fall < min(self.tol / 20, here.gain)

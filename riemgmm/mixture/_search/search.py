@@ -66,10 +66,7 @@ def find_optima(
     Each race is finished before the next is drawn, so more starts only add optima.
     """
     alone = search.model.k == 1 or (strategy and n_init)
-    size, outcome = (
-        1 if alone else search.effort(10 * MODEST, 2, search.effort(CHEAP, 8, 40)),
-        Outcome(),
-    )
+    size, outcome = 1 if alone else _race_size(search), Outcome()
     for first in range(0, n_init or 1, size):
         search.meter.stage = "starts"
         if settings.max_iter < FEW_STEPS:
@@ -101,16 +98,26 @@ def finish(
     return outcome._replace(dropped=(*outcome.dropped, *waiting))
 
 
+def _race_size(search: Search) -> int:
+    """40 starts on the smallest models, then 8, then 4, and 2 on the heaviest."""
+    return search.effort(3 * AMPLE, 2, search.effort(10 * MODEST, 4, search.effort(CHEAP, 8, 40)))
+
+
+def _improve(search: Search, leader: Candidate) -> list[Candidate]:
+    """Variants of the leader, best first: move by move while that is cheap, and else in bulk."""
+    search.meter.stage, model = "split and merge", search.model
+    if search.effort(MODEST, 0, 1) or model.fixed or model.mean_manifold:
+        return split_and_merge(search, leader)
+    if model.k == 1 or not search.meter.time_left:
+        return [leader]
+    plainly_separate = leader.settled and not spare_pairs(search, leader.parameters)
+    return [leader if plainly_separate else regroup(search, leader)]
+
+
 def _race(search: Search, candidates: list[Candidate]) -> list[Candidate]:
     """The candidates, best first; the best has been improved by moves that EM cannot make."""
     leader, *rest = halve(search.sample, candidates, search.effort(AMPLE, 3, ROUND_STEPS))
-    search.meter.stage, model = "split and merge", search.model
-    if search.effort(MODEST, 0, 1) or model.fixed or model.mean_manifold:
-        variants = split_and_merge(search, leader)
-    else:
-        may_gain = model.k > 1 and search.meter.time_left
-        may_gain = may_gain and (not leader.settled or spare_pairs(search, leader.parameters))
-        variants = [regroup(search, leader) if may_gain else leader]
+    variants, model = _improve(search, leader), search.model
     if search.sample_is_whole or model.k == 1 or not search.meter.time_left:
         return [variants[0], *rest]
     search.meter.stage, best = "rare clusters", variants[0]
