@@ -1,16 +1,14 @@
-"""The default fit against scikit-learn's default fit (time) and its `n_init=10` (likelihood)."""
+"""The default fit against scikit-learn's default fit, and its converged `n_init=10`."""
 
-import os
 from functools import partial
 
 import numpy as np
 from sklearn.mixture import GaussianMixture
-from threadpoolctl import threadpool_limits
 
 import riemgmm
 from benchmarks import suite
 
-MATCH = 1e-5
+MATCH = 1e-4
 
 
 def collapsed(model):
@@ -20,47 +18,39 @@ def collapsed(model):
     return variances.min() < 2 * model.reg_covar
 
 
-def best_of_ten(data, seed):
-    """The score of `n_init=10`, and whether it has collapsed."""
+def best_of_ten(data):
+    """The score of a converged `n_init=10`, and whether it has collapsed."""
 
     def compute():
-        model = GaussianMixture(data.k, n_init=10, random_state=seed).fit(data.X)
-        return model.score(data.X), collapsed(model)
+        model = GaussianMixture(data.k, n_init=10, tol=1e-6, max_iter=2000, random_state=0)
+        return model.fit(data.X).score(data.X), collapsed(model)
 
-    return suite.cached(compute, data.X, "ten", data.k, seed)
-
-
-def at_better_thread_count(call):
-    """The least time of `call` on one thread and on all, and a result."""
-    runs = []
-    for threads in {1, os.cpu_count()}:
-        with threadpool_limits(threads):
-            runs.append(suite.timed(call, repeats=2))
-    return min(runs, key=lambda run: run[0])
+    return suite.cached(compute, data.X, "ten, converged", data.k)
 
 
 def main():
     parser = suite.parser(__doc__)
     parser.add_argument("--n-init", type=int, default=1, help="of the fit that is timed")
     arguments = parser.parse_args()
-    ratios, matches, left_out = [], [], 0
+    ratios, all_gaps = [], []
     for data in suite.load(arguments):
-        gaps = []
+        (score, spiked), gaps, leads = best_of_ten(data), [], []
         for seed in range(arguments.seeds):
-            ours, result = suite.timed(partial(riemgmm.fit, data.X, data.k, rng=seed), repeats=3)
+            ours, result = suite.timed(partial(riemgmm.fit, data.X, data.k, rng=seed))
             model = GaussianMixture(data.k, n_init=arguments.n_init, random_state=seed)
-            ratios.append(at_better_thread_count(partial(model.fit, data.X))[0] / ours)
-            score, spiked = best_of_ten(data, seed)
+            ratios.append(suite.at_better_thread_count(partial(model.fit, data.X))[0] / ours)
             gaps.append(result.log_likelihood / len(data.X) - score)
-            if spiked and gaps[-1] < -MATCH:
-                left_out += 1
-            else:
-                matches.append(gaps[-1] >= -MATCH)
-        sooner = suite.geometric_mean(ratios[-arguments.seeds :])
-        print(f"{data.name:20} {sooner:.1f}× sooner; nats a row over n_init=10:", np.round(gaps, 4))
+            leads.append(result.log_likelihood / len(data.X) - model.score(data.X))
+        print(
+            f"{data.name:20} {suite.geometric_mean(ratios[-arguments.seeds :]):.1f}× sooner "
+            f"({ours * 1e3:.0f} ms); nats a row over its default {np.round(leads, 3)}, over the "
+            f"best of ten {np.round(gaps, 3)}{', which collapsed' if spiked else ''}"
+        )
+        all_gaps += gaps
     print(
-        f"geometric mean {suite.geometric_mean(ratios):.1f}×; matches or beats n_init=10 in "
-        f"{sum(matches)} of {len(matches)} runs; {left_out} left out, won by a collapse"
+        f"geometric mean {suite.geometric_mean(ratios):.1f}×; matches or beats the best of ten in "
+        f"{sum(gap >= -MATCH for gap in all_gaps)} of {len(all_gaps)} runs; median difference "
+        f"{np.median(all_gaps):+.4f}"
     )
 
 

@@ -1,6 +1,7 @@
 """Every interface against scikit-learn, on synthetic data over a wide range of sizes.
 
-Fits share a k-means start. scikit-learn is charged the iterations that bring it within 1e-5 nats a
+The default fits are timed whole. The other fits share a k-means start.
+ scikit-learn is charged the iterations that bring it within 1e-5 nats a
 row of riemgmm's likelihood, or of its own limit if that is lower. A ratio marked > is a lower
 bound: scikit-learn was stopped before it got there.
 """
@@ -17,7 +18,7 @@ from sklearn.mixture import GaussianMixture
 
 import riemgmm
 from benchmarks import suite
-from benchmarks.defaults import at_better_thread_count
+from benchmarks.suite import at_better_thread_count
 from riemgmm.sklearn import GaussianMixture as Estimator
 
 PATIENCE = 1.0
@@ -69,10 +70,10 @@ def fit_ratios(cell, X):
     call = partial(
         riemgmm.fit, X, cell.k, init=start, solver=cell.solver, reg_covar=suite.REG_COVAR
     )
-    ours, result = suite.timed(call, repeats=9)
-    estimator, _ = suite.timed(partial(Estimator(**options, solver=cell.solver).fit, X), repeats=9)
+    ours, result = suite.timed(call)
+    estimator, _ = suite.timed(partial(Estimator(**options, solver=cell.solver).fit, X))
     one = GaussianMixture(**options, max_iter=1)
-    first, _ = suite.timed(partial(one.fit, X), repeats=2)
+    first, _ = suite.timed(partial(one.fit, X), repeats=1)
     most = max(2, int(max(PATIENCE, 6 * ours) / first))
     peer = GaussianMixture(**options, tol=1e-9, max_iter=most).fit(X)
     trace, goal = np.array(peer.lower_bounds_), result.log_likelihood / cell.n
@@ -81,6 +82,15 @@ def fit_ratios(cell, X):
     theirs, _ = at_better_thread_count(partial(peer.set_params(tol=0, max_iter=iterations).fit, X))
     sign = "" if reached.any() else ">"
     return f"fit {sign}{theirs / ours:.1f}×, estimator {sign}{theirs / estimator:.1f}×", peer
+
+
+def default_ratio(cell, X):
+    """Default against default: the ratio, our time, and our lead in nats a row."""
+    ours, result = suite.timed(partial(riemgmm.fit, X, cell.k, covariance_type=cell.kind, rng=0))
+    peer = GaussianMixture(cell.k, covariance_type=cell.kind, random_state=0)
+    theirs, _ = at_better_thread_count(partial(peer.fit, X))
+    lead = result.log_likelihood / cell.n - peer.score(X)
+    return f"default {theirs / ours:.1f}× ({ours * 1e3:.0f} ms, {lead:+.3f})"
 
 
 def use_ratios(peer, X):
@@ -112,7 +122,13 @@ def main():
     for position in positions:
         X = rows_of(cell := CELLS[position])
         fits, peer = fit_ratios(cell, X)
-        print(f"{position:2}", *cell, "|", f"{fits}, {use_ratios(peer, X)}", flush=True)
+        print(
+            f"{position:2}",
+            *cell,
+            "|",
+            f"{default_ratio(cell, X)}, {fits}, {use_ratios(peer, X)}",
+            flush=True,
+        )
     print(f"import {import_seconds('sklearn.mixture') / import_seconds('riemgmm'):.1f}×")
 
 

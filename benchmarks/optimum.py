@@ -7,6 +7,7 @@ riemgmm is charged its whole `fit` call. A peer is charged only the EM iteration
 import sys
 from collections import defaultdict
 from functools import partial
+from unittest import mock
 
 import numpy as np
 
@@ -17,6 +18,10 @@ from benchmarks.suite import geometric_mean
 from riemgmm.mixture._local.stepper import SOLVERS
 
 SAME_OPTIMUM = 1e-4
+ABLATIONS = {
+    "float32 and sparse passes": ("riemgmm.mixture._estep.likelihood.SINGLE_FROM", np.inf),
+    "merged rows": ("riemgmm.mixture._data.dataset.MERGE_CELLS", 0),
+}
 
 
 def peer_iterations(data, start, arguments):
@@ -28,10 +33,12 @@ def peer_iterations(data, start, arguments):
         "means": start.means,
         "covariances": start.covariances,
         "precisions": suite.start_options(start)["precisions_init"],
+        "ridge": suite.REG_COVAR,
+        "repeats": suite.REPEATS,
         "labels": start.predict(data.X),
     }
     seconds = {"scikit_learn": peers.seconds_per_iteration("scikit_learn", problem)}
-    for peer in list(peers.PEERS)[1:] if arguments.peers else ():
+    for peer in arguments.peers:
         try:
             seconds[peer] = peers.seconds_per_iteration(peer, problem, arguments.peer_python)
         except peers.SkippedError as reason:
@@ -47,7 +54,7 @@ def compare(data, kind, arguments):
     ratios, differences = defaultdict(list), []
     for start, (iterations, limit) in zip(starts, limits, strict=True):
         call = partial(riemgmm.fit, data.X, data.k, init=start, reg_covar=suite.REG_COVAR)
-        seconds, result = suite.timed(call, repeats=5)
+        seconds, result = suite.timed(call)
         differences.append(result.log_likelihood / len(data.X) - limit)
         for peer, each in per_iteration.items():
             ratios[peer].append(iterations * each / seconds)
@@ -55,6 +62,9 @@ def compare(data, kind, arguments):
             ratios["fastest peer"].append(iterations * min(per_iteration.values()) / seconds)
         ratios["one pass"].append(per_iteration["scikit_learn"] * result.n_passes / seconds)
         ratios["EM/passes"].append(iterations / result.n_passes)
+        for name, switch in ABLATIONS.items() if arguments.ablations else ():
+            with mock.patch(*switch):
+                ratios[f"gain from {name}"].append(suite.timed(call)[0] / seconds)
         near = arguments.baselines and baseline(data, start, SOLVERS["lbfgs"])
         for name, solver in (("EM", None), ("SQUAREM", Squarem())) if arguments.baselines else ():
             theirs = baseline(data, start, solver)
@@ -71,7 +81,8 @@ def show(name, ratios):
 def main():
     parser = suite.parser(__doc__)
     parser.add_argument("--types", nargs="+", choices=suite.TYPES, default=["full"])
-    parser.add_argument("--peers", action="store_true", help="add pomegranate, mlpack and mclust")
+    parser.add_argument("--peers", nargs="*", choices=list(peers.PEERS)[1:], default=[])
+    parser.add_argument("--ablations", action="store_true", help="time riemgmm without its tricks")
     parser.add_argument("--peer-python", default=sys.executable, help="where those are installed")
     parser.add_argument("--baselines", action="store_true", help="add EM and SQUAREM on our pass")
     arguments = parser.parse_args()
@@ -81,7 +92,7 @@ def main():
         overall, differences, by_set = defaultdict(list), [], {}
         for data in sets:
             ratios, found = compare(data, kind, arguments)
-            show(data.name, ratios)
+            show("{} {:,} × {}, {}:".format(data.name, *data.X.shape, data.k), ratios)
             by_set[data.name] = geometric_mean(ratios["scikit_learn"])
             differences += found
             for label, values in ratios.items():

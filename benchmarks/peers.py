@@ -36,19 +36,52 @@ def stopwatch(call):
     return time.perf_counter() - began
 
 
-def scikit_learn(problem, iterations):
+def scikit_learn(problem, iterations, dtype=np.float64):
     from sklearn.mixture import GaussianMixture
 
+    X, weights, means, precisions = (
+        problem[name].astype(dtype) for name in ("X", "weights", "means", "precisions")
+    )
     model = GaussianMixture(
-        len(problem["weights"]),
+        len(weights),
         covariance_type=str(problem["kind"]),
-        weights_init=problem["weights"],
-        means_init=problem["means"],
-        precisions_init=problem["precisions"],
+        weights_init=weights,
+        means_init=means,
+        precisions_init=precisions,
+        reg_covar=float(problem["ridge"]),
         tol=0,
         max_iter=iterations,
     )
-    return stopwatch(lambda: model.fit(problem["X"]))
+    return stopwatch(lambda: model.fit(X))
+
+
+def scikit_learn_float32(problem, iterations):
+    return scikit_learn(problem, iterations, np.float32)
+
+
+def with_ridge_as_noise(problem):
+    """For a peer that takes no ridge: rows whose every variance is larger by that much."""
+    noise = np.random.default_rng(0).normal(size=problem["X"].shape)
+    return problem["X"] + np.sqrt(problem["ridge"]) * noise
+
+
+def require_full(problem):
+    if problem["kind"] != "full":
+        raise NotImplementedError("only full covariances are compared")
+
+
+def onedal(problem, iterations):
+    import daal4py
+
+    require_full(problem)
+    daal4py.daalinit(int(os.environ["OMP_NUM_THREADS"]))
+    X, weights = with_ridge_as_noise(problem), problem["weights"]
+    start = weights[None].copy(), problem["means"].copy(), list(problem["covariances"].copy())
+    method = daal4py.em_gmm(len(weights), maxIterations=iterations, accuracyThreshold=0)
+    began = time.perf_counter()
+    taken = int(method.compute(X, *start).nIterations[0, 0])
+    # It stops by itself if rounding lowers the likelihood.
+    return (time.perf_counter() - began) * iterations / taken
 
 
 def pomegranate(problem, iterations):
@@ -56,10 +89,10 @@ def pomegranate(problem, iterations):
     from pomegranate.distributions import Normal
     from pomegranate.gmm import GeneralMixtureModel
 
-    if problem["kind"] != "full":
-        raise NotImplementedError("only full covariances are compared")
-    X, weights, means, covariances = (
-        torch.from_numpy(problem[name]) for name in ("X", "weights", "means", "covariances")
+    require_full(problem)
+    X = torch.from_numpy(with_ridge_as_noise(problem))
+    weights, means, covariances = (
+        torch.from_numpy(problem[name]) for name in ("weights", "means", "covariances")
     )
     parts = [Normal(m, c, check_data=False) for m, c in zip(means, covariances, strict=True)]
     model = GeneralMixtureModel(parts, weights, max_iter=iterations, tol=-np.inf, check_data=False)
@@ -69,11 +102,10 @@ def pomegranate(problem, iterations):
 def mlpack(problem, iterations):
     from mlpack import gmm_train
 
-    if problem["kind"] != "full":
-        raise NotImplementedError("only full covariances are compared")
-    # It takes no start, and its count of iterations begins at 1.
+    require_full(problem)
+    # It cannot take a start, and its count of iterations begins at 1.
     options = {"max_iterations": iterations + 1, "kmeans_max_iterations": 5, "tolerance": 1e-300}
-    X, k = problem["X"].copy(), len(problem["weights"])
+    X, k = with_ridge_as_noise(problem), len(problem["weights"])
     return stopwatch(lambda: gmm_train(input_=X, gaussians=k, seed=1, trials=1, **options))
 
 
@@ -83,13 +115,16 @@ def mclust(problem, iterations):
     model = {"full": "VVV", "tied": "EEE", "diag": "VVI", "spherical": "VII"}[str(problem["kind"])]
     with tempfile.TemporaryDirectory() as folder:
         rows, labels = Path(folder, "rows"), Path(folder, "labels")
-        problem["X"].tofile(rows)
+        with_ridge_as_noise(problem).tofile(rows)
         problem["labels"].astype(np.int32).tofile(labels)
         arguments = [rows, problem["X"].shape[1], labels, model, iterations]
         return float(run(["Rscript", "-e", MCLUST, *arguments]))
 
 
-PEERS = {peer.__name__: peer for peer in (scikit_learn, pomegranate, mlpack, mclust)}
+PEERS = {
+    peer.__name__: peer
+    for peer in (scikit_learn, scikit_learn_float32, onedal, pomegranate, mlpack, mclust)
+}
 
 
 class SkippedError(Exception):
@@ -125,9 +160,10 @@ def measure(peer, path):
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
     warnings.simplefilter("ignore")
     problem, fit = dict(np.load(path)), PEERS[peer]
-    short = min(fit(problem, 1) for _ in range(2))
+    repeats = range(int(problem["repeats"]))
+    short = min(fit(problem, 1) for _ in repeats)
     extra = int(np.clip(0.3 / short, 4, 20))
-    return (min(fit(problem, 1 + extra) for _ in range(2)) - short) / extra
+    return (min(fit(problem, 1 + extra) for _ in repeats) - short) / extra
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from sklearn.mixture import GaussianMixture
 
 import riemgmm
 from benchmarks import suite
-from benchmarks.defaults import at_better_thread_count, collapsed
+from benchmarks.defaults import collapsed
 
 
 def grid(X, seed):
@@ -25,8 +25,8 @@ def main():
     ratios = []
     for data in suite.load(arguments):
         for seed in range(arguments.seeds):
-            ours, selection = suite.timed(partial(riemgmm.select, data.X, rng=seed), repeats=2)
-            theirs, (lowest, sound) = at_better_thread_count(partial(grid, data.X, seed))
+            ours, selection = suite.timed(partial(riemgmm.select, data.X, rng=seed))
+            theirs, (lowest, sound) = suite.at_better_thread_count(partial(grid, data.X, seed))
             ratios.append(theirs / ours)
             best = selection.best
             print(

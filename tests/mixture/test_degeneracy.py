@@ -93,7 +93,7 @@ def test_shrinking_leaves_other_components_at_their_maximum(rng):
 def test_a_rare_flat_cluster_is_judged_on_all_rows(rng):
     rare = rng.normal(size=(12, 3)) * [1, 1, 0] + 100
     X = rng.permutation(np.r_[rng.normal(size=(60_000, 3)), rare])
-    result = flagged(X, 2, r"\[1\] collapsed in column 2")
+    result = flagged(X, 2, r"\[1\] collapsed in column 2", tol=1e-12)
     assert_allclose(result.mixture.covariances[1], np.cov(rare.T, bias=True), atol=1e-5)
 
 

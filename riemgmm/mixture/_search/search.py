@@ -8,7 +8,8 @@ from typing import NamedTuple
 from riemgmm.mixture._local.descent import Descent, descend
 from riemgmm.mixture._local.mean_manifold import place_means
 from riemgmm.mixture._local.penalised import PenalisedLikelihood
-from riemgmm.mixture._local.stepper import FEW_STEPS, Settings
+from riemgmm.mixture._local.stepper import FEW_STEPS, SOLVERS, Settings
+from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.mixture._search.evidence import merit
 from riemgmm.mixture._search.halving import ROUND_STEPS, Candidate, advance, em_steps, halve
 from riemgmm.mixture._search.rare import add_rare_clusters
@@ -19,6 +20,7 @@ from riemgmm.mixture._search.workspace import AMPLE, CHEAP, MODEST, Search
 from riemgmm.optimize import StopReason
 
 FINALISTS, FINAL_STEPS = 4, 3
+SAMPLE_STEPS = 100
 
 
 class Optimum(NamedTuple):
@@ -114,17 +116,28 @@ def _improve(search: Search, leader: Candidate) -> list[Candidate]:
     return [leader if plainly_separate else regroup(search, leader)]
 
 
+def _approach(search: Search, parameters: Parameters) -> Parameters:
+    """Descend on growing samples, each to a fifth of the p/2 nats that its noise is worth."""
+    for objective in () if search.model.mean_manifold else search.larger_samples():
+        tol = 0.1 * search.model.n_parameters / objective.likelihood.n
+        settings = Settings(SOLVERS["lbfgs"], tol, SAMPLE_STEPS)
+        parameters = descend(objective, parameters, settings).end.parameters
+    return parameters
+
+
 def _race(search: Search, candidates: list[Candidate]) -> list[Candidate]:
     """The candidates, best first; the best has been improved by moves that EM cannot make."""
     leader, *rest = halve(search.sample, candidates, search.effort(AMPLE, 3, ROUND_STEPS))
     variants, model = _improve(search, leader), search.model
     if search.sample_is_whole or model.k == 1 or not search.meter.time_left:
         return [variants[0], *rest]
-    search.meter.stage, best = "rare clusters", variants[0]
+    search.meter.stage, best = "larger samples", variants[0]
     # The sample cannot tell apart optima that are within its own noise.
     if (count := search.effort(4 * MODEST, 1, FINALISTS)) > 1:
         finalists = em_steps(search.fast, [*variants, *rest][:count], FINAL_STEPS)
         best = max(finalists, key=lambda each: each.merit)
         if (place := finalists.index(best) - len(variants)) >= 0:
             rest[place] = finalists[0]
+    best = replace(best, parameters=_approach(search, best.parameters))
+    search.meter.stage = "rare clusters"
     return [add_rare_clusters(search, best, search.effort(AMPLE, 2, FINAL_STEPS)), *rest]

@@ -1,5 +1,6 @@
 """What a search works on: the data, which all models share, and one model's objective."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
 
@@ -21,6 +22,7 @@ from riemgmm.mixture._search.partitions import Views, pooled_variances
 # Multiplications in a pass: what goes unnoticed, takes a millisecond, and is worth waiting for.
 CHEAP, MODEST, AMPLE = 3e6, 1e7, 1e9
 SUBSAMPLE_CELLS = 2**24
+GROWTH = 8
 
 
 class Workspace:
@@ -87,8 +89,20 @@ class Search:
             return self.seeding
         if self.survey.n_rows <= WHOLE_SHARE * size:
             return self.fast
+        return self._on_subsample(size)
+
+    def _on_subsample(self, size: int) -> PenalisedLikelihood:
         rows = self.data.subsample(size)
         return self._on(self.workspace.passes_over_sample(rows), rows.n)
+
+    def larger_samples(self) -> Iterator[PenalisedLikelihood]:
+        """On ever more rows than `sample` has, up to a fraction of them all."""
+        n, width, sizes = self.exact.likelihood.rows.n, self.data.rows.width, []
+        size = min(n // GROWTH, SUBSAMPLE_CELLS // width)
+        while size > 2 * self.sample.likelihood.rows.n:
+            sizes.append(size)
+            size //= GROWTH
+        return map(self._on_subsample, reversed(sizes))
 
     @property
     def n_sampled(self) -> float:
