@@ -122,13 +122,8 @@ def main():
     for position in positions:
         X = rows_of(cell := CELLS[position])
         fits, peer = fit_ratios(cell, X)
-        print(
-            f"{position:2}",
-            *cell,
-            "|",
-            f"{default_ratio(cell, X)}, {fits}, {use_ratios(peer, X)}",
-            flush=True,
-        )
+        ratios = default_ratio(cell, X), fits, use_ratios(peer, X)
+        print(f"{position:2}", *cell, "|", ", ".join(ratios), flush=True)
     print(f"import {import_seconds('sklearn.mixture') / import_seconds('riemgmm'):.1f}×")
 
 

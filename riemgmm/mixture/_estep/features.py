@@ -178,15 +178,15 @@ class FeatureKernel(Kernel[Array]):
 
     def accumulate(self, terms: Array, responsibilities: Array) -> Array:
         total: Array
-        if terms.mT.flags.c_contiguous:
+        if terms.mT.flags.c_contiguous:  # Long rows, which a sparse product reads only as needed.
             from scipy.sparse import csr_array
 
             few = 16 * np.count_nonzero(responsibilities) < responsibilities.size
             shares: Any = csr_array(responsibilities) if few else responsibilities
-            total = (shares @ terms.mT.reshape(-1, terms.shape[1])).astype(float)
+            total = shares @ terms.mT.reshape(-1, terms.shape[1])
         else:
             total = sums_by_tile(terms, responsibilities).sum(0, dtype=float)
-        return total
+        return np.asarray(total, float)
 
     def moments(self, accumulated: Array) -> Array:
         in_basis = accumulated.take(self.basis.layout.feature_at, 1)

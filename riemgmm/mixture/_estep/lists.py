@@ -42,7 +42,7 @@ class Lists:
         self.dense, self.anchor, self.moments = dense, anchor, moments
         k, g, e = anchor.means.shape
         features = dense.feature_kernel(anchor) if e <= WIDEST_TILED else None
-        self.basis, self._apart = features and features.basis, small.copy()
+        self.basis, self._apart = features.basis if features else None, small.copy()
         self._apart[features.narrow if features else []] = True
         doubts, ranks = Doubts.drain(moments.doubts, self._apart)
         self._tiled = tiled = int(ranks.searchsorted(1)) if features else 0
@@ -55,7 +55,7 @@ class Lists:
         sparse = 1 + work.tiles(g, e, tiled, in_tiles, self._kept) + work.pairs(g, e, pairs)
         full, rest = work.dense_pass(k, g, e, dense.rows.n), work.step(k, g, e)
         self.pass_work, self.step_work = sparse / full, (sparse + rest) / (full + rest)
-        fetched = 0 if dense.rows.is_local else 8 * self.n * dense.rows.width
+        fetched = 0 if dense.rows.is_local else 8 * len(ranks) * dense.rows.width
         self.pay = self.step_work < WORTHWHILE and 8 * pairs + fetched <= LIST_BYTES
 
     def take_blocks(self) -> list[ListedBlock]:

@@ -35,15 +35,19 @@ def stack_size(model: Model) -> int:
 
 
 def halve(
-    objective: PenalisedLikelihood, candidates: list[Candidate], steps: int = ROUND_STEPS
+    objective: PenalisedLikelihood,
+    candidates: list[Candidate],
+    steps: int = ROUND_STEPS,
+    taken: int = 0,
 ) -> list[Candidate]:
-    """All the candidates, best first."""
+    """All the candidates, best first. They have `taken` some of the first round's `steps`."""
     count = len(candidates)
     while True:
-        candidates = advance(objective, candidates, count, steps)
+        if steps > taken:
+            candidates = advance(objective, candidates, count, steps - taken)
         if count <= 2 or not objective.likelihood.meter.time_left:
             return candidates
-        count, steps = -(-count // 2), steps * 3 // 2
+        count, steps, taken = -(-count // 2), steps * 3 // 2, 0
 
 
 def advance(

@@ -98,7 +98,8 @@ def _seeds(
 def _lloyd(extended: Array, weights: Array, seeds: Array, iterations: int) -> Array:
     """Memberships (s, k, m) after that many k-means steps from the rows `seeds` (s, k)."""
     points, weighted = extended[:-1], np.multiply(extended.T, weights[:, None], order="C")
-    centres, sums = extended.T[seeds], np.empty(0)
+    centres = extended.T[seeds]
+    sums: Array = np.empty(0)
     for remaining in range(iterations, -1, -1):
         centres[..., -1] = -0.5 * np.vecdot(centres[..., :-1], centres[..., :-1])
         members: Array = (centres.reshape(seeds.size, -1) @ extended).reshape(*seeds.shape, -1)

@@ -20,7 +20,7 @@ from riemgmm.mixture._search.workspace import AMPLE, CHEAP, MODEST, Search
 from riemgmm.optimize import StopReason
 
 FINALISTS, FINAL_STEPS = 4, 3
-SAMPLE_STEPS = 100
+FIRST_STEPS, SAMPLE_STEPS = 3, 100
 
 
 class Optimum(NamedTuple):
@@ -88,6 +88,7 @@ def finish(
     """Descend from the first candidate, within the steps that earlier descents have left."""
     outcome, waiting = before or Outcome(), list(ranked)
     search.meter.stage = "all rows"
+    search.release_sample()
     # EM ignores a constraint on the means, so there the order is only a guide.
     for candidate in ranked[: FINALISTS if search.model.mean_manifold else 1]:
         start = place_means(waiting.pop(0).parameters, search.model, search.rng)
@@ -112,8 +113,12 @@ def _improve(search: Search, leader: Candidate) -> list[Candidate]:
         return split_and_merge(search, leader)
     if model.k == 1 or not search.meter.time_left:
         return [leader]
-    plainly_separate = leader.settled and not spare_pairs(search, leader.parameters)
-    return [leader if plainly_separate else regroup(search, leader)]
+    return [leader if _is_plainly_separate(search, leader) else regroup(search, leader)]
+
+
+def _is_plainly_separate(search: Search, candidate: Candidate) -> bool:
+    """Whether EM has nothing to move, and no two components may share a cluster."""
+    return candidate.settled and not spare_pairs(search, candidate.parameters)
 
 
 def _approach(search: Search, parameters: Parameters) -> Parameters:
@@ -127,7 +132,13 @@ def _approach(search: Search, parameters: Parameters) -> Parameters:
 
 def _race(search: Search, candidates: list[Candidate]) -> list[Candidate]:
     """The candidates, best first; the best has been improved by moves that EM cannot make."""
-    leader, *rest = halve(search.sample, candidates, search.effort(AMPLE, 3, ROUND_STEPS))
+    taken = 0
+    if search.effort(CHEAP, 0, 8) < 8:  # The race takes time, so see first whether it is needed.
+        candidates, taken = advance(search.sample, candidates, steps=FIRST_STEPS), FIRST_STEPS
+        if _is_plainly_separate(search, candidates[0]):
+            return candidates
+    steps = search.effort(AMPLE, FIRST_STEPS, ROUND_STEPS)
+    leader, *rest = halve(search.sample, candidates, steps, taken)
     variants, model = _improve(search, leader), search.model
     if search.sample_is_whole or model.k == 1 or not search.meter.time_left:
         return [variants[0], *rest]

@@ -91,6 +91,10 @@ class Search:
             return self.fast
         return self._on_subsample(size)
 
+    def release_sample(self) -> None:
+        """Free the rows of `sample`, which are drawn again if they are needed."""
+        vars(self).pop("sample", None)
+
     def _on_subsample(self, size: int) -> PenalisedLikelihood:
         rows = self.data.subsample(size)
         return self._on(self.workspace.passes_over_sample(rows), rows.n)
