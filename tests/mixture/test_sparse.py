@@ -82,6 +82,8 @@ def test_with_short_lists_it_touches_at_the_anchor_and_lies_between_em_and_the_t
     expected, found = (each.e_step(mixture._parameters).moments for each in (dense, sparse))
     assert found.log_likelihood == pytest.approx(expected.log_likelihood, abs=1e-9)
     assert_allclose(found.products, expected.products, atol=1e-9)
+    if gaps:
+        assert_allclose(found.incomplete, expected.incomplete, atol=1e-12)
     _, frozen = sparse_at(mixture, X, weights, cut=1e-9)
     em, bound, true = (each.e_step(moved._parameters).value for each in (frozen, sparse, dense))
     assert em + 0.5 * (true - em) * (not gaps) < bound < true
@@ -110,6 +112,14 @@ def test_the_second_pass_needs_only_the_rows_that_list_a_changing_component(d, g
     assert_allclose(sparse.likelihood.rates(densities, shifts * 1.0), expected, atol=2e-5)
     assert abs(expected).max() > 1e-3
     assert dense.likelihood.meter.passes - before < 0.66
+
+
+def test_no_tile_is_padded_with_a_component_that_is_set_apart():
+    mixture = random_mixture(K, 2, spread=5)
+    blocks = sparse_at(mixture, mixture.sample(9000, rng=0), None, 3, small=[0])[
+        1
+    ].likelihood._blocks
+    assert min(block.components.min() for block in blocks if type(block) is TileBlock) == 1
 
 
 def test_a_narrow_component_stays_out_of_the_tiles():
