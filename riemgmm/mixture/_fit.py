@@ -35,7 +35,7 @@ def fit(
     mean_manifold: Manifold[Array] | None = None,
     tol: float | None = None,
     max_iter: int = Options.max_iter,
-    max_time: float = Options.max_time,
+    max_time: float | None = None,
     callback: Callable[[FitState], bool | None] | None = None,
     progress: bool | None = None,
     n_threads: int | None = None,

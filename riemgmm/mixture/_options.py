@@ -27,7 +27,7 @@ class Options:
     mean_manifold: Manifold[Array] | None = None
     tol: float | None = None
     max_iter: int = 10_000
-    max_time: float = math.inf
+    max_time: float | None = None
     callback: Callable[[FitState], bool | None] | None = None
     progress: bool | None = None
     n_threads: int | None = None
@@ -37,7 +37,7 @@ class Options:
         choose("solver", self.solver, SOLVERS)
         if self.tol is not None:
             non_negative("tol", self.tol)
-        if self.max_time != math.inf:
+        if self.max_time not in (None, math.inf):
             non_negative("max_time", self.max_time)
         if isinstance(self.init, str):
             choose("A named init", self.init, STRATEGIES)

@@ -24,7 +24,7 @@ class Progress(Meter):
     `subject` names the model, if there are several. `offset` is added to the log-likelihood.
     """
 
-    def __init__(self, shown: bool | None, max_time: float) -> None:
+    def __init__(self, shown: bool | None, max_time: float | None) -> None:
         super().__init__(max_time)
         self._enabled = _is_watched() if shown is None else shown
         self._due = time.monotonic() + (0 if shown else DELAY)

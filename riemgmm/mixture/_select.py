@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -76,7 +77,7 @@ def select(
     """
     if unknown := set(options) - {"covariance_type", *Options.__annotations__}:
         raise TypeError(f"select has no option {min(unknown)!r}. Its options are those of fit.")
-    sign = choose("criterion", criterion, CRITERIA)
+    choose("criterion", criterion, CRITERIA)
     chosen = Options(**{key: options[key] for key in options if key != "covariance_type"})
     kinds = _kinds(options.get("covariance_type", covariance_types), chosen)
     sizes = _sizes(ks, chosen)
@@ -86,9 +87,9 @@ def select(
     with open_job(X, sizes[-1], largest, chosen, fewest=sizes[0]) as job:
         sizes = [k for k in sizes if k <= job.data.survey.n_rows]
         candidates = list(sweep(job, kinds, sizes))
-        if criterion == "held_out":
-            _cross_validate(X, job, candidates, kinds, sizes)
-        best = _settle(candidates, criterion, sign, job)
+        if criterion == "held_out" and not _cross_validate(X, job, candidates, kinds, sizes):
+            criterion = "bic"
+        best = _settle(candidates, criterion, CRITERIA[criterion], job)
         result = build_result(job, best.search, best.outcome, isinstance(job.init, Mixture))
     if reason := next(filter(None, (each.outcome.interrupted for each in candidates)), None):
         result = dataclasses.replace(result, reason=reason)
@@ -161,13 +162,13 @@ def _folds(rows: LocalRows, rng: np.random.Generator) -> Iterator[tuple[Array, A
 
 def _cross_validate(
     X: Any, job: Job, candidates: list[ModelFit], kinds: list[CovarianceType], sizes: list[int]
-) -> None:
+) -> bool:
+    """Add the "held_out" scores to the table, and say so, unless time runs out first."""
     rows = job.data.rows
     assert isinstance(rows, LocalRows)
     if (n_rows := job.data.survey.n_rows) < 2 * max(sizes[-1], FOLDS):
         raise ValueError(f"{n_rows} rows are too few for criterion='held_out'. Use 'bic'.")
-    for candidate in candidates:
-        candidate.row["held_out"] = 0.0
+    scores = np.zeros(len(candidates))
     for fitted, scored in _folds(rows, job.workspace.rng):
         options = dataclasses.replace(
             job.options,
@@ -178,8 +179,11 @@ def _cross_validate(
         )
         with open_job(X, sizes[-1], kinds[0], options, fewest=sizes[-1]) as fold:
             held_out = LocalRows(rows.X, scored, rows.workers)
-            for candidate, rival in zip(candidates, sweep(fold, kinds, sizes), strict=False):
+            for i, rival in enumerate(islice(sweep(fold, kinds, sizes), len(scores))):
+                if rival.outcome.interrupted:
+                    return False
                 if scored.any():
-                    candidate.row["held_out"] += rival.mixture._scorer.total(
-                        Scorer.logpdf, held_out
-                    )
+                    scores[i] += rival.mixture._scorer.total(Scorer.logpdf, held_out)
+    for candidate, score in zip(candidates, scores.tolist(), strict=True):
+        candidate.row["held_out"] = score
+    return True

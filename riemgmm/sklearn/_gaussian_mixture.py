@@ -73,7 +73,7 @@ class GaussianMixture(Versioned, sklearn_mixture.GaussianMixture):  # type: igno
         verbose_interval: int = 10,
         solver: str = Options.solver,
         fixed: Any = None,
-        max_time: float = Options.max_time,
+        max_time: float | None = None,
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
@@ -104,7 +104,7 @@ class GaussianMixture(Versioned, sklearn_mixture.GaussianMixture):  # type: igno
     def _restore(self, state: Any, version: int) -> None:
         if not version and "_source" in state:
             state["_source"] += (state["precisions_cholesky_"].copy(),)
-        super()._restore({"max_time": math.inf} | state, version)
+        super()._restore({"max_time": None} | state, version)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -69,6 +69,16 @@ def test_select_and_the_estimator_take_a_time_limit():
     assert fit(iris(), 3, max_time=1e3, rng=0).mixture == fit(iris(), 3, rng=0).mixture
 
 
+@pytest.mark.usefixtures("slow_clock")
+def test_unfinished_folds_give_no_held_out_scores():
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        selection = select(
+            iris(), range(1, 4), covariance_types="full", criterion="held_out", max_time=300, rng=0
+        )
+    assert (len(selection.table), selection.criterion) == (3, "bic")
+    assert "held_out" not in selection.table[0]
+
+
 @pytest.mark.parametrize("max_time", [-1, np.nan, "1"])
 def test_a_bad_time_limit_is_refused(max_time):
     with pytest.raises(ValueError, match="max_time"):

@@ -138,6 +138,32 @@ def test_a_narrow_component_stays_out_of_the_tiles():
     )
 
 
+def test_a_component_that_loses_its_rows_gets_no_negative_count():
+    mixture, X, weights, _ = problem("diag", 3)
+    sparse = sparse_at(mixture, X, weights, cut=1e4)[1]
+    for j in range(K):
+        gone = mixture._parameters.copy()
+        gone.means[j] += 30
+        assert sparse.e_step(gone).moments.counts.min() >= 0
+
+
+def test_a_sparse_pass_in_float32_owns_its_error():
+    mixture, X, weights, moved = problem("full", 16)
+    dense, sparse = (
+        each.e_step(moved._parameters).moments for each in sparse_at(mixture, X, weights, 1e4)
+    )
+    assert (dense.single, sparse.single) == (False, True)
+    assert dense.error < abs(dense.products - sparse.products).max() < sparse.error
+
+
+def test_units_that_rule_out_float32_do_not_stall_the_rounds():
+    X = random_mixture(8, 30, spread=0.3).sample(30_000, rng=0) * 1e20
+    result = fit(
+        X, 10, init=np.arange(len(X)) % 10, max_iter=60, callback=lambda s: s.iteration == 59
+    )
+    assert result.history_errors.count(np.inf) > 30
+
+
 @pytest.fixture(scope="module", params=[("full", 30, 10, 30_000), ("diag", 8, 120, 40_000)])
 def heavy(request):
     kind, d, k, n = request.param

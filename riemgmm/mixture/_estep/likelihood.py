@@ -37,8 +37,6 @@ class Likelihood:
     of all the data.
     """
 
-    is_sparse = False
-
     def __init__(
         self,
         rows: Rows,

@@ -19,13 +19,16 @@ TILE_BLOCK_CELLS, PAIR_BLOCK_CELLS = 2**18, 2**22
 # A sparse step must cost less than this share of a dense one.
 WORTHWHILE = 0.5
 LIST_BYTES = 2**28
+# The work of making lists at all, in the units of `work`.
+SET_UP = 3e6
 
 
 def may_pay(dense: Likelihood, densities: Densities) -> bool:
     """Whether lists of all rows would fit in memory, and a dense pass is most of a step's cost."""
     (k, g, e), n = densities.means.shape, dense.rows.n
+    # Two copies of a position, a weight, a key and k bits, and the order that sorts them.
     fits = n * (56 + k / 4) <= LIST_BYTES
-    return k > 1 and fits and work.dense_pass(k, g, e, n) > 2 * work.step(k, g, e) + 3e6
+    return k > 1 and fits and work.dense_pass(k, g, e, n) > 2 * work.step(k, g, e) + SET_UP
 
 
 class Lists:
@@ -78,9 +81,9 @@ class Lists:
             tiles, order = np.split(order, [max(count, 1)])
             rows = (TILE * tiles[:, None] + np.arange(TILE)).ravel()
             present = np.minimum(rows, len(weights) - 1)  # The last tile repeats a row, weightless.
-            ranks = (~_unpack(self._tile_lists[tiles], k)).view(np.uint8)
-            ranks[:, self._apart] = 2
-            lists = ranks.argsort(kind="stable")[:, :longest]
+            order_of_use = (~_unpack(self._tile_lists[tiles], k)).view(np.uint8)
+            order_of_use[:, self._apart] = 2
+            lists = order_of_use.argsort(kind="stable")[:, :longest]
             own = weights[present] * (rows == present)
             blocks.append(TileBlock(selection.take(present), own, lists, self._kept))
         return blocks

@@ -7,9 +7,9 @@ import time
 class Meter:
     """Counts `passes` over all the rows. The fit keeps its `stage` and `log_likelihood` current."""
 
-    def __init__(self, max_time: float = math.inf) -> None:
+    def __init__(self, max_time: float | None = None) -> None:
         self.passes, self.stage, self.log_likelihood = 0.0, "reading", math.nan
-        self._deadline = time.monotonic() + max_time
+        self._deadline = time.monotonic() + (math.inf if max_time is None else max_time)
 
     def tick(self, passes: float) -> None:
         """Note more rows processed, as a multiple of all the rows."""

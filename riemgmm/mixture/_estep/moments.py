@@ -13,6 +13,7 @@ class Moments(NamedTuple):
     mean of r·z̃z̃ᵀ for z̃ = (z, 1). `incomplete` (..., k) is the part of N from rows with missing
     cells, if there are any. The kernel may have put an error of `error`·N in the products, and
     `single` says that it ran in float32. `doubts` has the rows in doubt, by block, if asked for.
+    After a `sparse` pass, the likelihood is only a lower bound.
     """
 
     log_likelihood: Array
@@ -21,6 +22,7 @@ class Moments(NamedTuple):
     error: float
     single: bool
     doubts: list[Doubts]
+    sparse: bool = False
 
     @property
     def counts(self) -> Array:

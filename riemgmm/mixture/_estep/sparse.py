@@ -23,22 +23,23 @@ from riemgmm.mixture._model.family import Densities
 
 
 class SparseLikelihood(Likelihood):
-    """Sparse passes for one mixture near the anchor of `lists`."""
+    """Sparse passes for one mixture near the anchor of `lists`, with no Hessian.
 
-    is_sparse = True
+    `at_anchor` is what such a pass gives there.
+    """
 
     def __init__(self, lists: Lists) -> None:
         dense, anchor, moments = lists.dense, lists.anchor, lists.moments
-        self.rows, self.n, self.meter = dense.rows, dense.n, dense.meter
-        self.share = dense.share / dense.rows.n
-        self._anchor, self._basis, self._error = anchor, lists.basis, moments.error
-        self._blocks = lists.take_blocks()
+        super().__init__(dense.rows, dense.n, dense.meter, dense.n, dense.share)
+        self._anchor, self._basis, self._blocks = anchor, lists.basis, lists.take_blocks()
         live = self._live(anchor, self._blocks)
         self._frozen = moments.products - live.products
         self._incomplete = moments.incomplete
         if moments.incomplete is not None:
             self._incomplete = moments.incomplete - live.incomplete
         self._offset = moments.log_likelihood - live.log_likelihood - _value(anchor, self._frozen)
+        error, single = max(moments.error, live.error), moments.single or live.single
+        self.at_anchor = moments._replace(error=error, single=single, sparse=True)
 
     def close(self) -> None:
         """Free the lists, which an evaluation that refers to this would otherwise keep."""
@@ -50,7 +51,10 @@ class SparseLikelihood(Likelihood):
         change[..., :-1, :-1], change[..., -1, -1] = product(densities.whiteners, anchor.factors), 1
         change[..., :-1, -1] = matvec(densities.whiteners, anchor.means - densities.means)
         frozen = product(product(change, self._frozen), change.mT)
-        return live._replace(
+        # Listed pairs take over the others' share, so a frozen count can be slightly negative.
+        # That must not outweigh what a component has left.
+        frozen[frozen[:, 0, -1, -1] < -live.counts / 2] = 0
+        return self.at_anchor._replace(
             log_likelihood=live.log_likelihood + _value(densities, frozen) + self._offset,
             products=live.products + frozen,
             incomplete=None if self._incomplete is None else self._incomplete + live.incomplete,
@@ -87,12 +91,15 @@ class SparseLikelihood(Likelihood):
                 gappy[block.components] += part
             else:
                 (in_tiles if isinstance(block, TileBlock) else products)[block.components] += whole
-        self.meter.tick(self.share * sum(block.size for block in blocks))
+        self.meter.tick(self.share * sum(block.size for block in blocks) / self.rows.n)
         if tiles:
             value += tiles.rounding_bias(in_tiles).sum()
             products += tiles.moments(in_tiles)
         products, incomplete = (products + gappy) / self.n, gappy[:, 0, -1, -1] / self.n
-        return Moments(np.array(value / self.n), products, incomplete, self._error, True, [])
+        kernel = tiles or wide or pairs
+        return Moments(
+            np.array(value / self.n), products, incomplete, kernel.error, kernel.single, []
+        )
 
 
 def _value(densities: Densities, products: Array) -> float:

@@ -73,12 +73,11 @@ class MixtureEvaluation(Evaluation[Points]):
 
     def __init__(self, objective: MixtureObjective, point: Points, found: EStep) -> None:
         self.objective, self.point, self.found = objective, point, found
-        # What takes the gradient's second pass, if it needs one.
-        self.likelihood, self.blur = objective.penalised.likelihood, 0.0
+        self.blur = 0.0
         if found.moments.single:
             self.blur = BLUR * found.moments.error + SINGLE_ROUNDING * (2 + abs(float(found.value)))
         self.cost, self.error = 2 * self.blur - float(found.value), 4 * self.blur
-        if self.likelihood.is_sparse:
+        if found.moments.sparse:
             self.error = math.inf
 
     def arrive(self, origin: Self, step: Array) -> None:
@@ -106,7 +105,7 @@ class MixtureEvaluation(Evaluation[Points]):
             sharing = abs(rows - np.rint(rows)) > (1e-5 if found.moments.single else 1e-10) * rows
             slopes = found.borrowed.slopes
             if np.ptp(slopes, axis=1).any() and slopes[:, sharing].any():
-                rates = self.likelihood.rates(found.densities, slopes, single=penalised.single)
+                rates = penalised.likelihood.rates(found.densities, slopes, single=penalised.single)
                 products = products - rates
         return self._with_barrier(products)
 

@@ -107,8 +107,8 @@ class PenalisedLikelihood:
             second, totals = second + extra * found.borrowed.whitened, counts + extra
         totals = share(totals)
         spreads = share(second - moments.first * shifts.mT) / totals
-        sizes = diagonals(share(second) / totals).max(-1, keepdims=True)
-        least = moments.error * (1 + abs(sizes)) + 1e-14 * sizes
+        sizes = abs(diagonals(share(second) / totals)).max(-1, keepdims=True)
+        least = moments.error * (1 + sizes) + 1e-14 * sizes
         spreads = self.floor.lift(spreads, found.barrier.whitened, share(counts) / totals, least)
         moved = means + product(factors, shifts)[..., 0]
         return model.constrain(

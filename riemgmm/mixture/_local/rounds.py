@@ -23,33 +23,44 @@ def rounds(
     stepper: Stepper, dense: MixtureObjective, here: MixtureEvaluation
 ) -> Iterator[MixtureEvaluation]:
     """The steps on `dense`, and on its sparse lower bounds where those save time."""
-    likelihood, latest, wait = dense.penalised.likelihood, here, FIRST_WAIT
-    cut = max(LEAST_CUT, dense.model.d / 8)
+    likelihood, wait = dense.penalised.likelihood, FIRST_WAIT
+    cut, latest = max(LEAST_CUT, dense.model.d / 8), here
+    # `here` is the last iterate that a dense pass measured, and `latest` the last of any kind.
     while may_pay(likelihood, here.found.densities):
-        listing = StageEvaluator(dense.at_stage(cut=cut), stepper.run)
-        if not (anchor := em_step(listing, latest)).cost <= latest.cost and anchor.found.borrowed:
-            anchor = listing.at(latest.point)
+        anchor = _anchor(stepper, dense.at_stage(cut=cut), latest)
         if not anchor.found.value > here.found.value:
             break
-        here = anchor
-        lists = Lists(likelihood, here.found.densities, here.found.moments, _may_borrow(here))
-        cut = max(LEAST_CUT, cut * min(2, (AIM / lists.pass_work) ** 0.4))
+        found = anchor.found
+        lists = Lists(likelihood, found.densities, found.moments, _may_borrow(anchor))
+        cut, here, latest = (
+            max(LEAST_CUT, cut * min(2, (AIM / lists.pass_work) ** 0.4)),
+            anchor,
+            anchor,
+        )
         if lists.pay:
-            with closing(SparseLikelihood(lists)) as sparse:
-                here.likelihood = sparse
-                yield here
-                objective = dense.at_stage(likelihood=sparse)
-                latest = yield from _sparse_steps(stepper, objective, here, lists.step_work)
-            continue
-        yield here
-        taken, latest = 0, here
-        for here in islice(stepper.falling(dense, here), wait):  # noqa: B020
-            yield (latest := here)
-            taken += 1
-        if taken < wait:
-            return
-        wait *= 4
+            latest = yield from _sparse_round(stepper, dense, anchor, lists)
+        else:
+            yield anchor
+        if latest is anchor:  # Sparse steps do not serve, so take dense ones for a while.
+            steps = 0
+            for latest in islice(stepper.falling(dense, anchor), wait):
+                steps += 1
+                yield (here := latest)
+            if steps < wait:
+                return
+            wait *= 4
     yield from stepper.falling(dense, here)
+
+
+def _anchor(
+    stepper: Stepper, listing: MixtureObjective, latest: MixtureEvaluation
+) -> MixtureEvaluation:
+    """The pass that makes the lists: one EM step on, unless borrowed rows make that step fail."""
+    evaluator = StageEvaluator(listing, stepper.run)
+    anchor = em_step(evaluator, latest)
+    if anchor.found.borrowed and not anchor.cost <= latest.cost:
+        anchor = evaluator.at(latest.point)
+    return anchor
 
 
 def _may_borrow(here: MixtureEvaluation) -> Array:
@@ -61,16 +72,25 @@ def _may_borrow(here: MixtureEvaluation) -> Array:
     return small
 
 
-def _sparse_steps(
-    stepper: Stepper, sparse: MixtureObjective, anchor: MixtureEvaluation, work: float
+def _sparse_round(
+    stepper: Stepper, dense: MixtureObjective, anchor: MixtureEvaluation, lists: Lists
 ) -> Generator[MixtureEvaluation, None, MixtureEvaluation]:
-    """Steps that each cost `work` dense ones, while they gain faster than the round as a whole."""
-    here, trace = anchor, Trace(anchor, stepper.tol)
-    for steps, here in enumerate(stepper.falling(sparse, anchor), 1):
-        trace.add(here)
-        yield here
-        window = 1 + steps // 3
-        recent, whole = trace.fall(window) / window, trace.fall(steps) / (steps + ROUND_WORK / work)
-        if recent < whole or trace.is_over:
-            break
-    return here
+    """The anchor, then steps for as long as they gain faster than the round as a whole."""
+    latest, overhead = anchor, ROUND_WORK / lists.step_work
+    with closing(SparseLikelihood(lists)) as likelihood:
+        sparse = dense.at_stage(likelihood=likelihood)
+        # On this objective, the second pass that its gradient may need is a sparse one.
+        yield MixtureEvaluation(sparse, anchor.point, anchor.found)
+        found = anchor.found._replace(moments=likelihood.at_anchor)
+        start = MixtureEvaluation(sparse, anchor.point, found)
+        trace = Trace(start, stepper.tol)
+        for steps, latest in enumerate(stepper.falling(sparse, start), 1):
+            trace.add(latest)
+            yield latest
+            window = 1 + steps // 3
+            if (
+                trace.fall(window) / window < trace.fall(steps) / (steps + overhead)
+                or trace.is_over
+            ):
+                break
+    return latest

@@ -54,10 +54,10 @@ class Views:
         points /= np.sqrt(np.einsum("dm,dm->m", points, points) + 0.5)
         return points
 
-    def partitions(self, jobs: Sequence["Job"], k: int) -> Iterator[Array]:
+    def partitions(self, jobs: Sequence["Request"], k: int) -> Iterator[Array]:
         """For each (method, count, seed), that many partitions into k cells: (count, k, m)."""
 
-        def draw(job: Job) -> Array:
+        def draw(job: Request) -> Array:
             return job[0](self, (job[1], k), np.random.default_rng(job[2]))
 
         threaded = k * self.unscaled.size > THREADED_FROM
@@ -145,7 +145,7 @@ def _at_random(views: Views, shape: tuple[int, int], rng: np.random.Generator) -
 
 
 Method: TypeAlias = Callable[[Views, tuple[int, int], np.random.Generator], Array]
-Job: TypeAlias = tuple[Method, int, int]
+Request: TypeAlias = tuple[Method, int, int]
 # Pixels, embeddings and principal scores carry their signal in their scale, and other data does
 # not. So the starts of one strategy take its methods in turn.
 STRATEGIES: dict[str, list[Method]] = {
