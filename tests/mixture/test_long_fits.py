@@ -73,7 +73,7 @@ def test_select_and_the_estimator_take_a_time_limit():
 def test_unfinished_folds_give_no_held_out_scores():
     with pytest.warns(ConvergenceWarning, match="max_time"):
         selection = select(
-            iris(), range(1, 4), covariance_types="full", criterion="held_out", max_time=300, rng=0
+            iris(), range(1, 4), covariance_types="full", criterion="held_out", max_time=100, rng=0
         )
     assert (len(selection.table), selection.criterion) == (3, "bic")
     assert "held_out" not in selection.table[0]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -89,7 +90,10 @@ class Likelihood:
         """
         kernel, keep = self._kernel(densities, single, forms is not None)
         shape = shifts.shape[1:]
-        return self._sweep(shape, densities, kernel, keep, shifts=shifts, direction=forms).products
+        sweep = partial(self._sweep, shape, densities, shifts=shifts, direction=forms)
+        found = sweep(kernel, keep).products
+        overflowed = kernel.error and not math.isfinite(found.sum())
+        return sweep(DirectKernel(densities), False).products if overflowed else found
 
     def feature_kernel(self, densities: Densities) -> FeatureKernel | None:
         """One for which few components are narrow, in float32 if possible."""

@@ -21,7 +21,7 @@ from riemgmm.mixture._search.partitions import Views, pooled_variances
 
 # Multiplications in a pass: what goes unnoticed, takes a millisecond, and is worth waiting for.
 CHEAP, MODEST, AMPLE = 3e6, 1e7, 1e9
-SUBSAMPLE_CELLS = 2**24
+SUBSAMPLE_CELLS, SUBSAMPLE_ROWS = 2**24, 2**18
 GROWTH = 8
 
 
@@ -68,6 +68,7 @@ class Search:
         )
         self.exact = PenalisedLikelihood(workspace.all_rows, model, floor, pseudo_rows)
         self.fast = replace(self.exact, single=True)
+        self._largest_sample = min(SUBSAMPLE_ROWS, SUBSAMPLE_CELLS // self.data.rows.width)
 
     def _on(self, likelihood: Likelihood, n: float) -> PenalisedLikelihood:
         return replace(
@@ -84,7 +85,7 @@ class Search:
         """On 20 rows for each that the covariances need, and at least 256 for each component."""
         _, e = self.model.kind.block_shape(self.model.d)
         wanted = max(20 * (e + 1) // self.model.kind.sharers(self.model.k), 256) * self.model.k
-        size = min(wanted, SUBSAMPLE_CELLS // self.data.rows.width)
+        size = min(wanted, self._largest_sample)
         if self.survey.sample_is_whole or size < WHOLE_SHARE * len(self.survey.sample):
             return self.seeding
         if self.survey.n_rows <= WHOLE_SHARE * size:
@@ -101,8 +102,7 @@ class Search:
 
     def larger_samples(self) -> Iterator[PenalisedLikelihood]:
         """On ever more rows than `sample` has, up to a fraction of them all."""
-        n, width, sizes = self.exact.likelihood.rows.n, self.data.rows.width, []
-        size = min(n // GROWTH, SUBSAMPLE_CELLS // width)
+        size, sizes = min(self.exact.likelihood.rows.n // GROWTH, self._largest_sample), []
         while size > 2 * self.sample.likelihood.rows.n:
             sizes.append(size)
             size //= GROWTH
