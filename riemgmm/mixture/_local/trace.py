@@ -40,6 +40,6 @@ class Trace:
         gains = self._gains
         return (
             self.remaining <= self._tol
-            or self.fall(SHORT) < min(self._tol / 20, gains[-1])
+            or self.fall(SHORT) < min(self._tol / 20, gains[-1], self._blur)
             or (self.fall(LONG) < self._blur and min(gains[-LONG:]) > min(gains[:-LONG]) / 2)
         )

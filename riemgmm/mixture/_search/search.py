@@ -109,7 +109,9 @@ def _race_size(search: Search) -> int:
 def _improve(search: Search, leader: Candidate) -> list[Candidate]:
     """Variants of the leader, best first: move by move while that is cheap, and else in bulk."""
     search.meter.stage, model = "split and merge", search.model
-    if search.effort(MODEST, 0, 1) or model.fixed or model.mean_manifold:
+    # With one covariance, moves in bulk merge distinct clusters: likelier, but worse labels.
+    budget = MODEST if model.kind.sharers(model.k) == 1 else AMPLE
+    if search.effort(budget, 0, 1) or model.fixed or model.mean_manifold:
         return split_and_merge(search, leader)
     if model.k == 1 or not search.meter.time_left:
         return [leader]
@@ -124,6 +126,10 @@ def _is_plainly_separate(search: Search, candidate: Candidate) -> bool:
 def _approach(search: Search, parameters: Parameters) -> Parameters:
     """Descend on growing samples, each to a fifth of the p/2 nats that its noise is worth."""
     for objective in () if search.model.mean_manifold else search.larger_samples():
+        if parameters.weights.min() * objective.likelihood.n < 10 * (
+            parameters.means.shape[-1] + 1
+        ):
+            continue  # Such a sample would lose a rare cluster.
         tol = 0.1 * search.model.n_parameters / objective.likelihood.n
         settings = Settings(SOLVERS["lbfgs"], tol, SAMPLE_STEPS)
         parameters = descend(objective, parameters, settings).end.parameters

@@ -3,6 +3,7 @@
 import numpy as np
 
 from riemgmm._arrays import (
+    Array,
     cholesky,
     clear_of_rounding,
     diagonals,
@@ -29,7 +30,16 @@ SLIGHT = 0.01
 TWINS, FEWEST_ROWS = 1e-2, 0.5
 
 
-def similar_pairs(parameters: Parameters) -> list[tuple[float, float, int, int]]:
+def mean_gaps(means: Array, whiteners: Array) -> Array:
+    """The squared distance (k, k) to each mean j, in the deviations of each component i."""
+    gaps, rows = np.empty((len(means),) * 2), max(1, 2**20 // means.size)
+    for i in range(0, len(means), rows):
+        shifts = whiteners[i : i + rows] @ (means - means[i : i + rows, None]).transpose(0, 2, 3, 1)
+        gaps[i : i + rows] = np.einsum("igej,igej->ij", shifts, shifts)
+    return gaps
+
+
+def _similar_pairs(parameters: Parameters) -> list[tuple[float, float, int, int]]:
     """Up to 4k pairs as (divergence, separation, i, j), the least divergent first.
 
     That is the symmetric Kullback-Leibler divergence, and the squared distance between the means
@@ -38,11 +48,7 @@ def similar_pairs(parameters: Parameters) -> list[tuple[float, float, int, int]]
     _, means, factors = parameters
     k, g, e = means.shape
     whiteners = invert_lower(factors)
-    gaps = np.empty((k, k))
-    rows = max(1, 2**20 // means.size)
-    for i in range(0, k, rows):
-        shifts = whiteners[i : i + rows] @ (means - means[i : i + rows, None]).transpose(0, 2, 3, 1)
-        gaps[i : i + rows] = np.einsum("igej,igej->ij", shifts, shifts)
+    gaps = mean_gaps(means, whiteners)
     a, b = np.less.outer(np.arange(k), np.arange(k)).nonzero()
     by_means = gaps[a, b] + gaps[b, a]
     # Covariances cost more to compare, so only those of the closest means are.
@@ -106,7 +112,7 @@ def spare_pairs(search: Search, parameters: Parameters) -> list[tuple[int, int]]
     optimum but a worse clustering, so the search does not look for it.
     """
     size, costs = search.model.n_parameters / search.model.k, []
-    for divergence, separation, i, j in similar_pairs(parameters):
+    for divergence, separation, i, j in _similar_pairs(parameters):
         rarity = 1 / parameters.weights[i] + 1 / parameters.weights[j]
         if separation < SEPARATE**2 + 2 * size * rarity / search.n_sampled:
             costs.append((divergence / rarity, i, j))
@@ -154,7 +160,7 @@ def leave_saddle(search: Search, found: EStep) -> Parameters | None:
     model, counts = search.model, found.moments.counts
     if model.k == 1:
         return None
-    divergence, _, kept, freed = similar_pairs(found.parameters)[0]
+    divergence, _, kept, freed = _similar_pairs(found.parameters)[0]
     if counts.min() * search.data.n_counted < FEWEST_ROWS:
         kept, freed = int(counts.argmax()), int(counts.argmin())
     elif divergence > TWINS:
