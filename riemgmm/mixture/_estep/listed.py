@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riemgmm._arrays import Array
-from riemgmm._caching import cached_property
 from riemgmm.mixture._data.blocks import TILE, Block, Selection
 from riemgmm.mixture._estep.direct import DirectKernel, Whitened
 from riemgmm.mixture._estep.features import FeatureKernel, apply_by_tile, sums_by_tile
@@ -122,10 +121,8 @@ class PairKernel(Kernel[Pairs]):
     def __init__(self, densities: Densities, wide: WideKernel | None) -> None:
         self.densities, self.wide = densities, wide
 
-    @cached_property
-    def _direct(self) -> list[DirectKernel]:
-        count = len(self.densities.means)
-        return [DirectKernel(self.densities.take(slice(j, j + 1))) for j in range(count)]
+    def _direct(self, j: int) -> DirectKernel:
+        return DirectKernel(self.densities.take(slice(j, j + 1)))
 
     def log_joint(self, block: Any) -> tuple[Array, Pairs]:
         wide = None if block.n_missing else self.wide
@@ -147,7 +144,7 @@ class PairKernel(Kernel[Pairs]):
         for j, span in block.spans:
             members = block.members[span]
             own = Block(rows.take(members, 0), None, members, block.n_missing)
-            values[span], whitened = self._direct[j].log_joint(own)
+            values[span], whitened = self._direct(j).log_joint(own)
             terms.append(whitened._replace(z=whitened.z.copy()))
         return values, terms
 
@@ -160,7 +157,7 @@ class PairKernel(Kernel[Pairs]):
         sums = np.empty((len(block.spans), g, e + 1, e + 1), shares.dtype)
         if isinstance(z, list):
             for out, (j, span), own in zip(sums, block.spans, z, strict=True):
-                out[...] = self._direct[j].accumulate(own, shares[None, span])
+                out[...] = self._direct(j).accumulate(own, shares[None, span])
             return sums
         signed = shares.min() < 0
         for out, (_, span) in zip(sums, block.spans, strict=True):

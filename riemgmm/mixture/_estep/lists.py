@@ -34,9 +34,10 @@ def may_pay(dense: Likelihood, densities: Densities) -> bool:
 class Lists:
     """The rows that a `dense` pass found in doubt at `anchor`, sorted so that like follows like.
 
-    Complete rows go in tiles, if there is a `basis` for features; the others keep a list each. Rows
-    that list a component which is narrow in that basis, or is in the mask `small`, stay out of the
-    tiles and in blocks of their own. `pass_work` and `step_work` are shares of the dense costs.
+    If there is a `basis` for features, complete rows go in tiles, unless they list a component that
+    is narrow in it. The others keep a list each. With no basis, the rows that list a component of
+    the mask `small` get blocks of their own, as a gradient's second pass needs only them.
+    `pass_work` and `step_work` are shares of the dense costs.
     """
 
     def __init__(
@@ -45,8 +46,8 @@ class Lists:
         self.dense, self.anchor, self.moments = dense, anchor, moments
         k, g, e = anchor.means.shape
         features = dense.feature_kernel(anchor) if e <= WIDEST_TILED else None
-        self.basis, self._apart = features.basis if features else None, small.copy()
-        self._apart[features.narrow if features else []] = True
+        self.basis = features.basis if features else None
+        self._apart = np.isin(np.arange(k), features.narrow) if features else small
         doubts, ranks = Doubts.drain(moments.doubts, self._apart)
         self._tiled = tiled = int(ranks.searchsorted(1)) if features else 0
         self._doubts, self._ranks = doubts, ranks[tiled:]

@@ -14,7 +14,7 @@ from riemgmm.mixture._local.trace import Trace
 
 # Lists have the components within this many nats of a row's best. Longer ones stay true for longer,
 # so they grow until a sparse pass costs `AIM` dense ones.
-LEAST_CUT, AIM = 7.0, 0.06
+LEAST_CUT, AIM = 6.0, 0.06
 # The dense steps that it costs to begin a round, and those that follow lists that did not pay.
 ROUND_WORK, FIRST_WAIT = 4, 16
 
