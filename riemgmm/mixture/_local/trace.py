@@ -13,13 +13,15 @@ class Trace:
 
     def __init__(self, start: MixtureEvaluation, tol: float) -> None:
         self.costs, self._gains, self._tol = [start.cost], [start.gain], tol
-        self._blur = 0.0
+        self._blur, self._alike, self._sparse = 0.0, 0, False
 
     def add(self, here: MixtureEvaluation) -> None:
         """Record the next iterate."""
         self.costs.append(min(here.cost, self.costs[-1]))
         self._gains.append(here.gain)
-        self._blur = here.blur
+        sparse = here.found.moments.sparse
+        self._alike = self._alike + 1 if sparse == self._sparse else 1
+        self._blur, self._sparse = here.blur, sparse
 
     def fall(self, steps: int) -> float:
         """How far the cost fell in the last `steps`; infinite if there are not so many."""
@@ -38,8 +40,10 @@ class Trace:
         neither the gradient nor, beyond its blur, the cost.
         """
         gains = self._gains
+        # A run of rounds needs no such test, as each anchor must measure a lower cost.
+        blind = self._alike > LONG and self.fall(LONG) < self._blur
         return (
             self.remaining <= self._tol
             or self.fall(SHORT) < min(self._tol / 20, gains[-1], self._blur)
-            or (self.fall(LONG) < self._blur and min(gains[-LONG:]) > min(gains[:-LONG]) / 2)
+            or (blind and min(gains[-LONG:]) > min(gains[:-LONG]) / 2)
         )
