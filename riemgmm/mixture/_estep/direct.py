@@ -9,6 +9,7 @@ from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import Block
 from riemgmm.mixture._estep.kernel import Kernel, whole_tiles
 from riemgmm.mixture._estep.scratch import scratch
+from riemgmm.mixture._estep.wide import weighted_square
 from riemgmm.mixture._model.family import HALF_LOG_TWO_PI, Densities
 
 BLOCK_CELLS = 2**17
@@ -110,7 +111,9 @@ class DirectKernel(Kernel[Whitened]):
         second = moments[..., :-1, :-1]
         if e >= WIDE:
             for j, shares in enumerate(responsibilities):
-                second[j, 0] = _weighted_square(z[j], shares)
+                sizes = abs(shares)
+                own = np.flatnonzero(sizes > NEGLIGIBLE[z.itemsize] * sizes.max())
+                weighted_square(z[j].take(own, 1).T, shares[own], shares.min() < 0, second[j, 0])
         else:
             weighted = np.multiply(
                 z, responsibilities[:, None], out=scratch("centred", z.shape, z.dtype)
@@ -126,19 +129,6 @@ class DirectKernel(Kernel[Whitened]):
 
     def moments(self, accumulated: Array) -> Array:
         return accumulated
-
-
-def _weighted_square(z: Array, shares: Array) -> Array:
-    """Σ r·zzᵀ for z (d, b), over the rows whose share r counts."""
-    sizes = abs(shares)
-    own = np.flatnonzero(sizes > NEGLIGIBLE[z.itemsize] * sizes.max())
-    rows = z.take(own, 1) if len(own) < len(shares) else z
-    if shares.min() < 0:
-        signed: Array = (rows * shares[own]) @ rows.T
-        return signed
-    rows = rows * np.sqrt(shares[own])
-    square: Array = rows @ rows.T  # NumPy computes only one triangle of this.
-    return square
 
 
 def _dot(a: Array, b: Array) -> Array:

@@ -32,11 +32,8 @@ def rounds(
             break
         found = anchor.found
         lists = Lists(likelihood, found.densities, found.moments, _may_borrow(anchor))
-        cut, here, latest = (
-            max(LEAST_CUT, cut * min(2, (AIM / lists.pass_work) ** 0.4)),
-            anchor,
-            anchor,
-        )
+        cut = max(LEAST_CUT, cut * min(2, (AIM / lists.pass_work) ** 0.4))
+        here = latest = anchor
         if lists.pay:
             latest = yield from _sparse_round(stepper, dense, anchor, lists)
         else:

@@ -30,6 +30,11 @@ class Parameters(NamedTuple):
         """Index the first axis: mixtures of a stack, or components of one mixture."""
         return Parameters(self.weights[index], self.means[index], self.factors[index])
 
+    def put(self, index: Any, values: "Parameters") -> None:
+        """Write `values` where `take(index)` reads, in a writable copy."""
+        for part, value in zip(self, values, strict=True):
+            part[index] = value
+
     def copy(self) -> "Parameters":
         """A writable copy."""
         return Parameters(self.weights.copy(), self.means.copy(), self.factors.copy())

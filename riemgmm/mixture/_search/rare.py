@@ -69,8 +69,7 @@ def add_rare_clusters(search: Search, leader: Candidate, steps: int) -> Candidat
         if not max(values) > own - SLIGHT:
             break
         moved, (_, freed) = merged[np.argmax(values)], pairs[np.argmax(values)]
-        for part, value in zip(moved, _best_addition(search, leader.parameters), strict=True):
-            part[freed] = value
+        moved.put(freed, _best_addition(search, leader.parameters))
         rival = Candidate(leader.strategy, model.constrain(moved))
         leader, rival = em_steps(search.fast, [leader, rival], steps)
         if not rival.merit > leader.merit + model.d * np.log(n) / n:

@@ -27,7 +27,7 @@ def regroup(search: Search, leader: Candidate) -> Candidate:
     sources = np.argsort(-weights)[:count].tolist()
     grown = leader.parameters.take([*range(model.k), *sources])
     for target, source in enumerate(sources, model.k):
-        _put(grown, [source, target], split(search, leader.parameters.take([source] * 2), 0, 1, 0))
+        grown.put([source, target], split(search, leader.parameters.take([source] * 2), 0, 1, 0))
         grown.weights[[source, target]] = weights[source] / 2
     larger = replace(sample, model=replace(model, k=model.k + count))
     merged = descend(larger, grown, SPLIT_FIT).end.parameters.copy()
@@ -40,11 +40,6 @@ def _enough(search: Search) -> float:
     """The weight from which a component borrows no rows in the sample."""
     _, e = search.model.kind.block_shape(search.model.d)
     return (2 * e + 1) / (search.n_sampled * search.model.kind.sharers(search.model.k))
-
-
-def _put(parameters: Parameters, index: list[int], values: Parameters) -> None:
-    for part, value in zip(parameters, values, strict=True):
-        part[index] = value
 
 
 def _partners(parameters: Parameters) -> tuple[set[tuple[int, int]], Array]:
@@ -81,7 +76,7 @@ def _merge_cheapest(search: Search, parameters: Parameters, most: int) -> Parame
     # The dearer pairs wait for the next call, when merged components are among the choices.
     for *_, i, j in sorted(options)[: 2 * most]:
         if len(taken) < 2 * most and taken.isdisjoint((i, j)):
-            _put(parameters, [i, j], merge(model, parameters.take([i, j]), 0, 1))
+            parameters.put([i, j], merge(model, parameters.take([i, j]), 0, 1))
             taken.update((i, j))
             kept[j] = False
     return parameters.take(kept)

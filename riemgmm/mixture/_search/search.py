@@ -71,11 +71,9 @@ def find_optima(
     size, outcome = 1 if alone else _race_size(search), Outcome()
     for first in range(0, n_init or 1, size):
         search.meter.stage = "starts"
-        if settings.max_iter < FEW_STEPS:
-            starts = [*extra, *draw_starts(search, size, strategy, first)]
-            ranked = advance(search.sample, starts, steps=0)
-        else:
-            ranked = _race(search, [*extra, *draw_starts(search, size, strategy, first)])
+        starts = [*extra, *draw_starts(search, size, strategy, first)]
+        raced = settings.max_iter >= FEW_STEPS
+        ranked = _race(search, starts) if raced else advance(search.sample, starts, steps=0)
         outcome, extra = finish(search, settings, ranked, outcome), ()
         if outcome.interrupted:
             break

@@ -30,12 +30,8 @@ def draw_starts(search: Search, count: int, strategy: str | None, first: int) ->
     for name in islice(names, count):
         counts[name, STRATEGIES[name][(first + drawn[name]) % len(STRATEGIES[name])]] += 1
         drawn[name] += 1
-    model, sample, views, starts = (
-        search.model,
-        replace(search.seeding, single=False),
-        search.workspace.views,
-        [],
-    )
+    model, views, starts = search.model, search.workspace.views, []
+    sample = replace(search.seeding, single=False)
     # A partition is k × m numbers, so only a few are drawn at once.
     most = min(stack_size(model), max(1, PARTITION_CELLS // (model.k * len(views.weights))))
     drawers, jobs = [], []
