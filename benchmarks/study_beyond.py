@@ -116,7 +116,12 @@ def _trace(problem, start, truth, lowest, iterations):
             mark(state)
         return state.cost - lowest <= NEAR
 
-    limits = {"max_iterations": iterations, "callback": watch}
+    limits = {
+        "max_iterations": iterations,
+        "callback": watch,
+        "gradient_tolerance": 1e-6,
+        "verify": False,
+    }
     mark(minimize(problem, problem.to_point(start), solver=study.PAPER_RCG, **limits))
     return np.transpose(marks)
 

@@ -75,7 +75,7 @@ def paper_data(k, d, seed=0, n=ROWS):
 def solve(method, X, start, seconds, formulation=study.MLE3, **limits):
     """Run one of `METHODS` to the paper's tolerance. The time includes building the problem."""
     solver, options = METHODS[method] if isinstance(method, str) else method
-    limits = {"gradient_tolerance": TOLERANCE, "max_iterations": 10**6, **limits}
+    limits = {"gradient_tolerance": TOLERANCE, "max_iterations": 10**6, "verify": False, **limits}
     began = time.perf_counter()
     problem = formulation(X, start.n_components, **options)
     run = minimize(problem, problem.to_point(start), solver=solver, max_time=seconds, **limits)

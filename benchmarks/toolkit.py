@@ -1,6 +1,6 @@
 """Time every solver against Pymanopt's, on the same NumPy callables and starts.
 
-    python -m benchmarks.toolkit [--quick] [--repeats 3]
+    python -m benchmarks.toolkit [--quick] [--repeats 3] [--only gallery]
 
 A time is that of a whole call that ends at a gradient norm of 1e-6, the best of the repeats. A
 Pymanopt run that stops short of that norm is shown with ">", and cannot be Pymanopt's best.
@@ -20,6 +20,7 @@ import numpy as np
 import pymanopt
 from threadpoolctl import threadpool_limits
 
+from examples import gallery
 from riemgmm import manifolds, optimize
 from riemgmm._arrays import Array, symmetrize
 
@@ -37,7 +38,7 @@ class Task:
     theirs: Any
     cost: Callable[[Any], float]
     gradient: Callable[[Any], Any]
-    hessian: Callable[[Any, Any], Any]
+    hessian: Callable[[Any, Any], Any] | None
 
 
 def leading_eigenvector(n: int, rng: np.random.Generator) -> Task:
@@ -96,7 +97,7 @@ def singular_pair(m: int, n: int, rng: np.random.Generator) -> Task:
     )
 
 
-def tasks(quick: bool, rng: np.random.Generator) -> Iterator[Task]:
+def basic_tasks(quick: bool, rng: np.random.Generator) -> Iterator[Task]:
     """Each problem small, and unless `quick`, each large."""
     yield from (leading_eigenvector(20, rng), karcher_mean(5, 10, rng), singular_pair(20, 10, rng))
     if not quick:
@@ -104,6 +105,29 @@ def tasks(quick: bool, rng: np.random.Generator) -> Iterator[Task]:
         yield karcher_mean(50, 20, rng)
         yield singular_pair(1000, 500, rng)
 
+
+# Each problem, Pymanopt's manifold for its sizes, and a small and a large size.
+PEERS = pymanopt.manifolds
+GALLERY = [
+    (gallery.pca, PEERS.Grassmann, (30, 3), (500, 10)),
+    (gallery.joint_diagonalisation, lambda n, _: PEERS.Stiefel(n, n), (8, 10), (40, 50)),
+    (gallery.synchronisation, lambda k: PEERS.SpecialOrthogonalGroup(3, k=k), (20,), (300,)),
+    (gallery.completion, PEERS.FixedRankEmbedded, (60, 40, 3), (2000, 1000, 5)),
+    (gallery.nearest_correlation, lambda n, rank: PEERS.Oblique(rank, n), (20, 4), (300, 10)),
+    (gallery.tyler, lambda d, _: PEERS.SymmetricPositiveDefinite(d), (5, 200), (50, 2000)),
+]
+
+
+def gallery_tasks(quick: bool, rng: np.random.Generator) -> Iterator[Task]:
+    """The problems of examples/gallery.py."""
+    for make, theirs, *sizes in GALLERY:
+        for size in sizes[: 1 if quick else 2]:
+            problem = make(rng, *size)
+            functions = problem.cost, problem.euclidean_gradient, problem.euclidean_hessian
+            yield Task(f"{make.__name__}{list(size)}", problem.manifold, theirs(*size), *functions)
+
+
+SUITES = {"gallery": gallery_tasks, "basic": basic_tasks}
 
 # Ours, and the namesake's class with its options.
 SOLVERS: dict[str, tuple[optimize.Solver, str | None, dict[str, str]]] = {
@@ -137,18 +161,53 @@ def our_problem(task: Task) -> optimize.Problem[Any]:
     return optimize.Problem(task.ours, task.cost, task.gradient, euclidean_hessian=task.hessian)
 
 
-def their_problem(task: Task) -> Any:
-    """The task for Pymanopt, which spreads the parts of a product over the arguments."""
+class Translation(NamedTuple):
+    """A task's functions in Pymanopt's form, and the maps from our points to its and back."""
+
+    functions: list[Any]
+    there: Callable[[Any], Any] = lambda point: point
+    back: Callable[[Any], Any] = lambda point: point
+
+
+def translate(task: Task) -> Translation:
+    """Pymanopt spreads a point's parts over the arguments, and has unit columns for unit rows."""
     cost, gradient, hessian = task.cost, task.gradient, task.hessian
-    functions: list[Any] = [cost, gradient, hessian]
-    if isinstance(task.ours, manifolds.Product):
+    if isinstance(task.theirs, PEERS.Product):
+        return Translation(
+            [
+                lambda u, v: cost((u, v)),
+                lambda u, v: gradient((u, v)),
+                lambda u, v, du, dv: hessian((u, v), (du, dv)),
+            ]
+        )
+    if isinstance(task.theirs, PEERS.Oblique):
         functions = [
-            lambda u, v: cost((u, v)),
-            lambda u, v: gradient((u, v)),
-            lambda u, v, du, dv: hessian((u, v), (du, dv)),
+            lambda Y: cost(Y.T),
+            lambda Y: gradient(Y.T).T,
+            lambda Y, V: hessian(Y.T, V.T).T,
         ]
-    f, g, h = map(pymanopt.function.numpy(task.theirs), functions)
-    return pymanopt.Problem(task.theirs, f, euclidean_gradient=g, euclidean_hessian=h)
+        return Translation(functions, np.transpose, np.transpose)
+    if not isinstance(task.theirs, PEERS.FixedRankEmbedded):
+        return Translation([cost, gradient, hessian])
+
+    def by_svd(u: Array, s: Array, vt: Array) -> Any:
+        left, right = gradient((u * s, vt.T))
+        return left * s, (u * left).sum(axis=0), right.T
+
+    def to_svd(point: Any) -> Any:
+        (left, left_part), (right, right_part) = map(np.linalg.qr, point)
+        u, s, vt = np.linalg.svd(left_part @ right_part.T)
+        return left @ u, s, vt @ right.T
+
+    functions = [lambda u, s, vt: cost((u * s, vt.T)), by_svd]
+    return Translation(functions, to_svd, lambda x: manifolds.Factors(x[0] * x[1], x[2].T))
+
+
+def their_problem(task: Task, functions: list[Any]) -> Any:
+    """The task for Pymanopt."""
+    cost, *derivatives = map(pymanopt.function.numpy(task.theirs), functions)
+    names = "euclidean_gradient", "euclidean_hessian"
+    return pymanopt.Problem(task.theirs, cost, **dict(zip(names, derivatives, strict=False)))
 
 
 def best_time(task: Task, solve: Callable[[], Any], repeats: int) -> Timing:
@@ -167,7 +226,9 @@ def best_time(task: Task, solve: Callable[[], Any], repeats: int) -> Timing:
 
 def race(task: Task, start: Any, repeats: int) -> tuple[dict[str, Timing], dict[str, Timing]]:
     """Our timings and Pymanopt's, by solver."""
-    problem, peer_problem = our_problem(task), their_problem(task)
+    functions, there, back = translate(task)
+    problem, peer_problem = our_problem(task), their_problem(task, functions)
+    peer_start = there(start)
     limits: dict[str, Any] = {"max_iterations": MAX_ITERATIONS, "max_time": MAX_SECONDS}
 
     def run_ours(solver: optimize.Solver) -> Any:
@@ -183,29 +244,30 @@ def race(task: Task, start: Any, repeats: int) -> tuple[dict[str, Timing], dict[
             **options,
         )
         with warnings.catch_warnings(action="ignore"):
-            return peer.run(peer_problem, initial_point=start).point
+            return back(peer.run(peer_problem, initial_point=peer_start).point)
 
     ours, theirs = {}, {}
     for label, (solver, namesake, options) in SOLVERS.items():
         ours[label] = best_time(task, partial(run_ours, solver), repeats)
-        if namesake:
+        if namesake and (task.hessian or namesake != "TrustRegions"):
             theirs[label] = best_time(task, partial(run_theirs, namesake, options), repeats)
     return ours, theirs
 
 
-def report(task: Task, ours: dict[str, Timing], theirs: dict[str, Timing]) -> float:
-    """Print one task's table, and return Pymanopt's best time over ours."""
+def report(task: Task, ours: dict[str, Timing], theirs: dict[str, Timing]) -> list[float]:
+    """Print one task's table. Returns Pymanopt's best time over our best, and over our default."""
     print(f"\n{task.name:32}{'riemgmm ms':>12}{'Pymanopt ms':>13}{'ratio':>8}")
     for label, timing in ours.items():
         peer = theirs.get(label)
         versus = f"{peer!s:>13}{peer.seconds / timing.seconds:8.1f}" if peer else ""
         print(f"  {label:30}{timing!s:>12}{versus}")
     costs = [timing.cost for timing in (*ours.values(), *theirs.values()) if timing.reached]
-    if not all(timing.reached for timing in ours.values()) or np.ptp(costs) > 1e-8:
-        raise SystemExit("A riemgmm solver missed the tolerance, or the optima differ.")
-    best, peer = min(ours.values()), min(timing for timing in theirs.values() if timing.reached)
-    print(f"  {'best':30}{best!s:>12}{peer!s:>13}{peer.seconds / best.seconds:8.1f}")
-    return peer.seconds / best.seconds
+    if not ours["L-BFGS"].reached or np.ptp(costs) > 1e-8:
+        raise SystemExit("The default solver missed the tolerance, or the optima differ.")
+    best, peer = (min(t for t in side.values() if t.reached) for side in (ours, theirs))
+    ratios = [peer.seconds / timing.seconds for timing in (best, ours["L-BFGS"])]
+    print(f"  {'best':30}{best!s:>12}{peer!s:>13}{ratios[0]:8.1f} (default {ratios[1]:.1f})")
+    return ratios
 
 
 def main() -> None:
@@ -214,19 +276,19 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="the fewest timed calls per solver")
     parser.add_argument("--seed", type=int, default=0, help="draws the problems and the starts")
     parser.add_argument("--threads", type=int, default=1, help="BLAS threads, for both libraries")
+    parser.add_argument("--only", choices=SUITES)
     arguments = parser.parse_args()
-    rng = np.random.default_rng(arguments.seed)
-    best_ratios, namesake_ratios = [], []
     with threadpool_limits(arguments.threads):
-        for task in tasks(arguments.quick, rng):
-            if not (check := optimize.check_hessian(our_problem(task))):
-                raise SystemExit(f"{task.name}: {check}")
-            ours, theirs = race(task, task.ours.random_point(rng), arguments.repeats)
-            best_ratios.append(report(task, ours, theirs))
-            for label, peer in theirs.items():
-                namesake_ratios.append((peer.seconds / ours[label].seconds, label, task.name))
-    print(f"\nBest against best: {geometric_mean(best_ratios):.2f}× sooner (geometric mean)")
-    print("Closest namesake: {:.2f}× ({}; {})".format(*min(namesake_ratios)))
+        for suite in [arguments.only] if arguments.only else SUITES:
+            rng, ratios = np.random.default_rng(arguments.seed), []
+            for task in SUITES[suite](arguments.quick, rng):
+                checker = optimize.check_hessian if task.hessian else optimize.check_gradient
+                if not (check := checker(our_problem(task))):
+                    raise SystemExit(f"{task.name}: {check}")
+                timings = race(task, task.ours.random_point(rng), arguments.repeats)
+                ratios.append(report(task, *timings))
+            best, default = map(geometric_mean, zip(*ratios, strict=True))
+            print(f"\n{suite}, geometric mean: best {best:.2f}× sooner, default {default:.2f}×")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import numpy as np
 from riemgmm._arrays import Array, outer, symmetrize
 from riemgmm.bundle._connections import Connection, geodesic, mixture_share
 from riemgmm.manifolds import Gaussian, Gaussians, Manifold
+from riemgmm.manifolds._manifold import DescentLine
 
 MAX_BASIS_ENTRIES = 2**25
 
@@ -43,6 +44,10 @@ class ExponentialFamily(Gaussians):
 
     def retraction(self, point: Gaussian, vector: Array) -> Gaussian:
         return geodesic(point, vector, self.curve)
+
+    def away_from_edge(self, point: Gaussian, gradient: Array) -> DescentLine[Gaussian] | None:
+        """A straight line in Σ leaves a subfamily."""
+        return super().away_from_edge(point, gradient) if self.is_full else None
 
     def exp(self, point: Gaussian, vector: Array) -> Gaussian:
         self._require_full("exp")

@@ -116,20 +116,26 @@ def _minimize_without_entropy(
     cost: ExpectedCost,
     start: Gaussian,
     solver: Solver,
-    gradient_tolerance: float = 1e-6,
+    gradient_tolerance: float | None = None,
     callback: Callable[[State[Gaussian]], bool | None] | None = None,
     **limits: Any,
 ) -> Run[Gaussian]:
     """The infimum is at Σ = 0, where every gradient vanishes: so also ask that μ has arrived."""
+    tolerance = gradient_tolerance
+    if tolerance is None:
+        # A cost in small units must not pass at the start.
+        first = cost.evaluate(cost.manifold.as_point(start))
+        size = float(np.linalg.norm(first.gradient)) if math.isfinite(first.cost) else 1.0
+        tolerance = 1e-6 * min(1.0, size)
 
     def has_arrived(at: State[Gaussian] | Run[Gaussian]) -> bool:
-        if at.gradient_norm > gradient_tolerance:
+        if at.gradient_norm > tolerance:
             return False
         # Σ may have collapsed in one direction only, so look again in the shape of the start.
         shape = np.asarray(start.cholesky, dtype=float)
         size = np.clip(np.linalg.norm(np.linalg.solve(shape, at.point.cholesky)), 1e-100, 1e-3)
         probe = cost.evaluate(Gaussian(at.point.mean, size * shape))
-        return math.isfinite(probe.cost) and _newton_gain(probe) <= gradient_tolerance
+        return math.isfinite(probe.cost) and _newton_gain(probe) <= tolerance
 
     def should_stop(state: State[Gaussian]) -> bool:
         return bool(callback and callback(state)) or has_arrived(state)

@@ -114,6 +114,7 @@ class _Divergence(ExpectedCost):
     """KL(q‖p) up to a constant, when F is log p and the temperature is 1."""
 
     sign = -1.0
+    typical_cost = 1.0
 
 
 class _Descent:
@@ -172,6 +173,7 @@ class _Descent:
                 solver=solver,
                 gradient_tolerance=GRADIENT_TOLERANCE,
                 max_iterations=min(steps, self.left),
+                verify=False,
                 callback=is_blind,
             )
             self._advance(run.point, run.iterations)

@@ -14,6 +14,7 @@ from riemgmm._arrays import (
     from_spectrum,
     invert_lower,
     is_symmetric,
+    squared_norms,
     symmetrize,
 )
 from riemgmm.manifolds._manifold import Manifold, dot_each
@@ -106,6 +107,17 @@ def cholesky_with_inverse(matrices: Array) -> tuple[Array, Array]:
     """L and L⁻¹ of (..., d, d)."""
     factor = cholesky(matrices)
     return factor, invert_lower(factor)
+
+
+def widening(factor: Array, whitener: Array, gradient: Array) -> tuple[Array, float]:
+    """The semidefinite step from X = LLᵀ against the partial derivatives G, and its slope.
+
+    `gradient` is the whitened LᵀGL. The step is minus G's negative part, scaled to X's size.
+    """
+    values, vectors = np.linalg.eigh(congruence(whitener.mT, gradient))
+    pull = np.maximum(-values, 0)
+    pull *= squared_norms(factor)[..., None] / (factor.shape[-1] * (pull.max() or 1.0))
+    return from_spectrum(vectors, pull), float(np.vdot(values, pull))
 
 
 def random_covariance(rng: np.random.Generator, stack: tuple[int, ...], d: int) -> Array:

@@ -13,7 +13,7 @@ from riemgmm.manifolds._validation import Copies, stack_shape, takes_lists
 class Euclidean(DotProductManifold[Array]):
     """Arrays of the given shape, or a stack of k of them, with the dot product."""
 
-    transport_is_isometric = True
+    transport_is_isometric = transport_is_projection = True
 
     def __init__(self, *shape: int, k: Copies = None) -> None:
         sizes = [whole_number("Each size of a Euclidean space", size) for size in shape]
@@ -36,6 +36,9 @@ class Euclidean(DotProductManifold[Array]):
     def typical_length(self, point: Array) -> float:
         """It grows with the entries, or rounding would swallow a step from a large point."""
         return max(1.0, 0.1 * float(np.abs(point).max()))
+
+    def extent(self, point: Array) -> float:
+        return float(np.abs(point).max()) or 1.0
 
     def transport_stack(self, point_a: Array, point_b: Array, stack: Array) -> None:
         """Transport is the identity."""

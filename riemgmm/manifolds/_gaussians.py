@@ -20,9 +20,9 @@ from riemgmm._arrays import (
     symmetrize,
 )
 from riemgmm._checks import whole_number
-from riemgmm.manifolds._cone import random_covariance
+from riemgmm.manifolds._cone import random_covariance, widening
 from riemgmm.manifolds._gaussian_geodesics import standard_exp, standard_log
-from riemgmm.manifolds._manifold import DotProductManifold, describe
+from riemgmm.manifolds._manifold import DescentLine, DotProductManifold, describe
 from riemgmm.manifolds._validation import Copies, finite_copy, parts_of, shaped_copy, stack_shape
 
 
@@ -134,6 +134,11 @@ class Gaussians(DotProductManifold[Gaussian]):
         edge, block = self.split(moved)
         shift = edge / moved[..., -1, -1:]
         return point.moved(shift, block - shift[..., :, None] * edge[..., None, :])
+
+    def away_from_edge(self, point: Gaussian, gradient: Array) -> DescentLine[Gaussian] | None:
+        factor = point.cholesky
+        step, slope = widening(factor, invert_lower(factor), self.split(gradient)[1])
+        return lambda t: Gaussian(point.mean, cholesky(point.covariance + t * step)), slope
 
     def random_point(self, rng: Seed = None) -> Gaussian:
         """μ ~ N(0, I) and Σ = Q diag(1 + U) Qᵀ, with Q orthogonal and U uniform on (0, 1)."""

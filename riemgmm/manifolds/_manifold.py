@@ -2,7 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, Generic, TypeVar, cast
+from collections.abc import Callable
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from riemgmm._caching import cached_property
 from riemgmm.manifolds._validation import TOLERANCE, finite_copy, shaped_copy
 
 Point = TypeVar("Point")
+# A curve for t ≥ 0, and the slope of a cost along it at t = 0.
+DescentLine: TypeAlias = tuple[Callable[[float], Point], float]
 
 
 class Manifold(ABC, Generic[Point]):
@@ -23,6 +26,8 @@ class Manifold(ABC, Generic[Point]):
 
     dim: int
     transport_is_isometric: bool = False
+    # With the dot product as its metric too, L-BFGS projects its direction and not its memory.
+    transport_is_projection: bool = False
     # Such a retraction strays from `exp` by O(t²); see `second_order_retraction`.
     retraction_is_first_order: bool = False
 
@@ -70,6 +75,14 @@ class Manifold(ABC, Generic[Point]):
     def typical_length(self, point: Point) -> float:
         """The length of a sizeable step from `point`. First steps and differences scale with it."""
         return 1.0
+
+    def extent(self, point: Point) -> float:
+        """The size of `point` in the metric, to which its rounding error is relative."""
+        return self.typical_length(point)
+
+    def away_from_edge(self, point: Point, gradient: Array) -> DescentLine[Point] | None:
+        """A straight line downhill, on a manifold whose metric hides the gradient near an edge."""
+        return None
 
     def transport(self, point_a: Point, point_b: Point, vector: Array) -> Array:
         """Carry a tangent vector from `point_a` to `point_b`; by default, project it."""
@@ -191,7 +204,7 @@ def flatten(nested: Any) -> Array:
     return np.ravel(nested)
 
 
-def describe(manifold: object, size: int, stack: tuple[int, ...], *options: str) -> str:
+def describe(manifold: object, size: int | str, stack: tuple[int, ...], *options: str) -> str:
     """The call that builds a manifold of one `size`, stacked along the axes `stack`."""
     copies = [f"k={stack[0] if len(stack) == 1 else stack}"] if stack else []
     return f"{type(manifold).__name__}({', '.join([str(size), *copies, *options])})"

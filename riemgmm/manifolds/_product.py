@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from riemgmm._arrays import Array, Seed
-from riemgmm.manifolds._manifold import DotProductManifold, Manifold
+from riemgmm.manifolds._manifold import DescentLine, DotProductManifold, Manifold
 from riemgmm.manifolds._validation import parts_of
 
 Points: TypeAlias = tuple[Any, ...]
@@ -25,6 +25,7 @@ class Product(Manifold[Points]):
             raise ValueError(f"Product needs a list of one or more manifolds, not {factors!r}.")
         self.transport_is_isometric = all(f.transport_is_isometric for f in self.factors)
         self.retraction_is_first_order = any(f.retraction_is_first_order for f in self.factors)
+        self.transport_is_projection = all(f.transport_is_projection for f in self.factors)
         self.dim = sum(factor.dim for factor in self.factors)
         self._is_dot_product = all(isinstance(each, DotProductManifold) for each in self.factors)
         self._layout: list[tuple[slice, tuple[int, ...]]] = []
@@ -80,6 +81,16 @@ class Product(Manifold[Points]):
 
     def typical_length(self, point: Points) -> float:
         return float(max(f.typical_length(x) for f, x in self._each(point)))
+
+    def extent(self, point: Points) -> float:
+        return float(max(f.extent(x) for f, x in self._each(point)))
+
+    def away_from_edge(self, point: Points, gradient: Array) -> DescentLine[Points] | None:
+        """Only the factor with the steepest line moves."""
+        lines = [f.away_from_edge(x, g) for f, x, g in self._each(point, self.split(gradient))]
+        slopes = [line[1] if line else 0.0 for line in lines]
+        i = int(np.argmin(slopes))
+        return lines[i] and (lambda t: (*point[:i], lines[i][0](t), *point[i + 1 :]), slopes[i])
 
     def inner_product(self, point: Points, vector_a: Array, vector_b: Array) -> float:
         if self._is_dot_product:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from riemgmm._arrays import Array, Seed
-from riemgmm.manifolds._manifold import Manifold, describe, dot_each
+from riemgmm.manifolds._manifold import DescentLine, Manifold, describe, dot_each
 from riemgmm.manifolds._sphere import Sphere, log_from_chords
 from riemgmm.manifolds._validation import TOLERANCE, Copies, takes_lists
 
@@ -19,7 +19,6 @@ class Simplex(Manifold[Array]):
     """
 
     transport_is_isometric = True
-    retraction_is_first_order = True
 
     def __init__(self, n: int, k: Copies = None) -> None:
         self.sphere = Sphere(n, k)
@@ -72,11 +71,23 @@ class Simplex(Manifold[Array]):
         return tangent
 
     def retraction(self, point: Array, vector: Array) -> Array:
-        """w·exp(a/w), normalised: first order, but never on the boundary."""
-        exponents = vector / point
-        moved = _normalize(point * np.exp(exponents - exponents.max(-1, keepdims=True)))
+        """w·h(s)², normalised, with s = a/2w: second order, and never on the boundary.
+
+        h = 1 + s is the sphere's own step. For s < 0 it gives way to 1/(1 − s + s²).
+        """
+        s = np.clip(0.5 * vector / point, -1e50, 1e150)
+        moved = _normalize(point * np.where(s < 0, 1 / (1 - s + s * s), 1 + s) ** 2)
         # The floor keeps 1/w² finite.
         return np.maximum(moved, 1e-150)
+
+    def away_from_edge(self, point: Array, gradient: Array) -> DescentLine[Array] | None:
+        """Add weight in proportion to how far each partial derivative is below their mean."""
+        partials = 0.25 * gradient / point
+        pull = np.maximum(-partials, 0)
+        if not pull.any():
+            return None
+        pull /= _totals(pull).max()
+        return lambda t: _normalize(point + t * pull), float(np.vdot(partials, pull))
 
     def random_point(self, rng: Seed = None) -> Array:
         """Uniform on the simplex."""

@@ -9,8 +9,9 @@ from riemgmm.manifolds._cone import (
     cholesky_with_inverse,
     random_covariance,
     symmetric_dim,
+    widening,
 )
-from riemgmm.manifolds._manifold import describe
+from riemgmm.manifolds._manifold import DescentLine, describe
 from riemgmm.manifolds._validation import Copies, stack_shape, takes_lists
 
 
@@ -40,6 +41,11 @@ class SPD(ConeManifold):
     def retraction(self, point: Array, vector: Array) -> Array:
         """X + V + ½VX⁻¹V, second order."""
         return self._cone_retraction(point, vector)
+
+    def away_from_edge(self, point: Array, gradient: Array) -> DescentLine[Array]:
+        factor, whitener, _ = self._frame(point)
+        step, slope = widening(factor, whitener, congruence(whitener, gradient))
+        return lambda t: point + t * step, slope
 
     def random_point(self, rng: Seed = None) -> Array:
         """Random eigenvectors, and eigenvalues uniform on (1, 2)."""

@@ -8,7 +8,7 @@ from riemgmm._arrays import Array, Seed, cholesky, congruence, outer, symmetrize
 from riemgmm._checks import check_choice
 from riemgmm.manifolds._cone import ConeManifold, cholesky_with_inverse
 from riemgmm.manifolds._gaussians import Gaussian, Gaussians
-from riemgmm.manifolds._manifold import describe
+from riemgmm.manifolds._manifold import DescentLine, describe
 from riemgmm.manifolds._validation import TOLERANCE, Copies, takes_lists
 
 
@@ -114,6 +114,11 @@ class SPDBottomRight(ConeManifold):
             return rescaled
         edge, block = Gaussians.split(moved)
         return self.phi(edge / corner[..., 0], block - outer(edge, edge) / corner)
+
+    def away_from_edge(self, point: Array, gradient: Array) -> DescentLine[Array] | None:
+        whitened = self.tangent_to_gaussian(point, gradient)
+        found = self.gaussians.away_from_edge(self.to_gaussian(point), whitened)
+        return found and (lambda t: self.from_gaussian(found[0](t)), found[1])
 
     def random_point(self, rng: Seed = None) -> Array:
         return self.from_gaussian(self.gaussians.random_point(rng))

@@ -17,6 +17,8 @@ class Sphere(DotProductManifold[Array]):
     `transport` projects, which shortens a vector; `parallel_transport` is isometric.
     """
 
+    transport_is_projection = True
+
     def __init__(self, n: int, k: Copies = None) -> None:
         self.n = whole_number("n", n)
         self.stack = stack_shape(k)
@@ -49,6 +51,10 @@ class Sphere(DotProductManifold[Array]):
     def random_point(self, rng: Seed = None) -> Array:
         """Uniform on the sphere."""
         return _normalize(np.random.default_rng(rng).standard_normal(self.tangent_shape))
+
+    def typical_length(self, point: Array) -> float:
+        """That of a unit step on each sphere."""
+        return math.sqrt(math.prod(self.stack))
 
     def transport_stack(self, point_a: Array, point_b: Array, stack: Array) -> None:
         stack -= np.vecdot(point_b, stack)[..., None] * point_b

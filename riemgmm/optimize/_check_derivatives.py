@@ -103,4 +103,5 @@ def _report(
         size=max(abs(here.cost), *sizes),
         signal=sizes[-1],
         length=length,
+        rounding=here.rounding,
     )

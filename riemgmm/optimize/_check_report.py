@@ -59,17 +59,20 @@ def taylor_report(
     size: float,
     signal: float,
     length: float,
+    rounding: float = 0.0,
 ) -> CheckReport:
     """Test that `error_at(t)` is O(t^expected_slope), for t from 1e-8 to 1 times `length`.
 
     `size` is that of the values whose difference is the error, and `signal` that of the term under
     test at t = `length`. A wrong term shows best at the shortest steps above rounding.
+    `rounding` is the values' relative error, if they have less than double precision.
     """
     steps = length * np.logspace(-8, 0, 51)
     # On one side two terms may cancel and dent the line; on the other they then add.
     errors = np.fmax(_sample(error_at, steps), _sample(error_at, -steps))
     jitter = np.nanmax(_sample(error_at, length * np.logspace(-15, -13, 5)), initial=0.0)
-    floor = 300 * max(float(np.finfo(float).eps) * size, jitter)
+    # Single precision has few steps above its rounding, and cannot afford as wide a margin.
+    floor = max(300 * max(float(np.finfo(float).eps) * size, jitter), 20 * rounding * size)
     fitted = errors > floor
     fitted &= np.cumsum(fitted) <= _WINDOW
     slope, failures = math.nan, []
@@ -84,7 +87,7 @@ def taylor_report(
     failures += [
         f"{identity} is off by {residual:.2g}"
         for identity, residual in residuals.items()
-        if not residual <= RESIDUAL_TOLERANCE
+        if not residual <= max(RESIDUAL_TOLERANCE, 100 * rounding)
     ]
     return CheckReport(
         name, slope, expected_slope, steps, errors, fitted, residuals, tuple(failures)

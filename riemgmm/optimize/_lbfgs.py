@@ -100,6 +100,7 @@ class CurvaturePairs(Generic[Point]):
     a = R⁻¹Sg,  r = γP(g − Yᵀa)  and  c = R⁻ᵀ(Da − Yr).
 
     The pairs are a window that slides along a buffer, so dropping the oldest seldom moves any.
+    Where transport is a projection they stay in the ambient space, and H·g is projected instead.
     """
 
     def __init__(self, manifold: Manifold[Point], capacity: int, min_scale: float = 0.0) -> None:
@@ -127,9 +128,12 @@ class CurvaturePairs(Generic[Point]):
             self._inverse[window, window],
         )
         a = inverse @ products(here.point, pairs[:, 0], vector)
-        r = self.scale * here.precondition(vector - (a @ rows[:, 1]).reshape(vector.shape))
+        rest = vector - (a @ rows[:, 1]).reshape(vector.shape)
+        r = self.scale * here.precondition(rest)
         c = (self._diagonal[window] * a - products(here.point, pairs[:, 1], r)) @ inverse
         result: Array = r + (c @ rows[:, 0]).reshape(vector.shape)
+        if self.manifold.transport_is_projection:
+            return self.manifold.projection(here.point, result)
         return result
 
     def update(self, here: Evaluation[Point], there: Evaluation[Point], step: Array) -> bool:
@@ -139,7 +143,8 @@ class CurvaturePairs(Generic[Point]):
         manifold, pairs, new = self.manifold, self._pairs, self._end
         first = new - self.count
         pairs[new, 0], pairs[new, 1] = step, here.gradient
-        manifold.transport_stack(here.point, there.point, self._vectors[2 * first : 2 * new + 2])
+        oldest = new if manifold.transport_is_projection else first
+        manifold.transport_stack(here.point, there.point, self._vectors[2 * oldest : 2 * new + 2])
         change = pairs[new, 1, ...]
         np.subtract(there.gradient, change, out=change)
         column = manifold.inner_products(there.point, pairs[first : new + 1, 0], change)

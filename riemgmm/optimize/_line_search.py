@@ -96,7 +96,8 @@ def _contraction(predicted: float, change: float, trials: int) -> float:
     """The share of a failed step to try next. It gets bolder, in case the scale is far off."""
     if change == math.inf:
         return 0.25 if trials <= 8 else 0.01
-    return min(0.5, max(0.1 if trials <= 2 else 1e-3, _parabola_minimum(predicted, change)))
+    least, most = 0.1 if trials <= 2 else 1e-3, 0.5 if trials <= 8 else 0.1
+    return min(most, max(least, _parabola_minimum(predicted, change)))
 
 
 def _parabola_minimum(predicted: float, change: float) -> float:

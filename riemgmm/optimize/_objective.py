@@ -45,6 +45,8 @@ class Objective(ABC, Generic[Point]):
     manifold: Manifold[Point]
     has_hessian: bool = False
     has_preconditioner: bool = False
+    # The size of the terms whose sum is the cost, where its units fix one. It sets the rounding.
+    typical_cost: float | None = None
 
     @abstractmethod
     def evaluate(self, point: Point) -> Evaluation[Point]:

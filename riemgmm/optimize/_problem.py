@@ -119,8 +119,8 @@ class _LazyEvaluation(Evaluation[Point]):
         manifold, given = self._problem.manifold, self._problem.preconditioner
         if given is None:
             return vector
-        # The copy lets a preconditioner work in place.
-        result = given(self.point, manifold.unpack(vector.copy()))
+        # L-BFGS's vector may have a normal part. The copy lets a preconditioner work in place.
+        result = given(self.point, manifold.unpack(manifold.projection(self.point, vector).copy()))
         return manifold.projection(self.point, manifold.as_tangent(result, "preconditioned vector"))
 
     def hessian(self, vector: Array) -> Array:

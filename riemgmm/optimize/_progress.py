@@ -24,6 +24,19 @@ class Progress(Generic[Point]):
         self._norm = self._first_norm = evaluator.gradient_norm(start)
         self._abyss = -1e50 * max(abs(start.cost), self._norm)
         self._idle = self._motionless = 0
+        self._last_norm, self._extent = self._norm, evaluator.manifold.extent(start.point)
+        self._largest_scale = max(abs(start.cost), self._norm * self._extent)
+        evaluator.cost_scale = min(
+            self._largest_scale, evaluator.objective.typical_cost or math.inf
+        )
+
+    def rescale(self, here: Evaluation[Point], there: Evaluation[Point]) -> None:
+        """Guess the size of the cost's terms from its curvature here, about ‖grad‖²/fall."""
+        evaluator, fall, norm = self._evaluator, here.cost - there.cost, self._last_norm
+        self._last_norm = evaluator.gradient_norm(there)
+        if evaluator.objective.typical_cost is None and fall > evaluator.noise(here):
+            slope = norm * self._extent
+            evaluator.cost_scale = min(self._largest_scale, slope * (slope / fall))
 
     def verdict(
         self, here: Evaluation[Point], there: Evaluation[Point], iteration: int

@@ -2,8 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from enum import StrEnum
+from functools import partial
 from typing import Any, Generic, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ class StopReason(StrEnum):
 
     GRADIENT = "the gradient norm is within tolerance"
     GAIN = "the estimated remaining gain is within tolerance"
+    LOCATED = "the minimum is located"
     MAX_ITERATIONS = "the iteration limit was reached"
     MAX_TIME = "the time limit was reached"
     CALLBACK = "the callback asked to stop"
@@ -29,7 +31,7 @@ class StopReason(StrEnum):
     @property
     def converged(self) -> bool:
         """Whether this reason means that an optimum was reached."""
-        return self in (StopReason.GRADIENT, StopReason.GAIN)
+        return self in (StopReason.GRADIENT, StopReason.GAIN, StopReason.LOCATED)
 
 
 Steps: TypeAlias = Generator[Evaluation[Point], None, StopReason]
@@ -63,9 +65,14 @@ class Evaluator(Generic[Point]):
     def step(self, here: Evaluation[Point], vector: Array) -> Evaluation[Point] | None:
         """The evaluation at the retraction of `vector`, or None where the cost is undefined."""
         self.last_step = vector
-        try:
-            trial = self.at(self.manifold.retraction(here.point, vector))
+        if trial := self.trial(partial(self.manifold.retraction, here.point), vector):
             trial.arrive(here, vector)
+        return trial
+
+    def trial(self, curve: Callable[[Any], Point], argument: Any) -> Evaluation[Point] | None:
+        """The evaluation at `curve(argument)`, or None where the cost is undefined."""
+        try:
+            trial = self.at(curve(argument))
             return trial if math.isfinite(trial.cost) else None
         except (ValueError, ArithmeticError) as error:
             raise_unless_undefined(error)

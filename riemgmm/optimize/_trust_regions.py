@@ -121,18 +121,21 @@ def truncated_cg(
     radius: float,
     target: float,
     max_products: int,
+    gradient: Array | None = None,
 ) -> ModelStep:
     """Steihaug's method: CG on Hess η = −grad, until the residual's norm is `target` or less.
 
     It goes to the boundary if an iterate would cross it, or if the curvature is not positive.
+    A given `gradient` stands in for that of `here`.
     """
     point, inner = here.point, manifold.inner_product
-    vector, residual = manifold.zero_vector(point), manifold.projection(point, here.gradient)
+    gradient = here.gradient if gradient is None else gradient
+    vector, residual = manifold.zero_vector(point), manifold.projection(point, gradient)
     direction = -here.precondition(residual)
     size = -inner(point, residual, direction)
     # In the metric of P⁻¹: ⟨η, η⟩, ⟨η, d⟩ and ⟨d, d⟩, for the direction d.
     reach, cross, spread, fall = 0.0, 0.0, size, 0.0
-    for _ in range(max_products):
+    for products in range(1, max_products + 1):
         if not (size > 0 and radius > 0):
             break
         # A unit direction keeps the curvature in range however the cost is scaled.
@@ -153,8 +156,9 @@ def truncated_cg(
         reach += t * (2 * along + t)
         if at_boundary:
             break
-        # Projecting stops rounding from building a normal part that no step could remove.
-        residual = manifold.projection(point, residual + t * product)
+        residual = residual + t * product
+        if products % 8 == 0:  # Rounding builds a normal part that no step could remove.
+            residual = manifold.projection(point, residual)
         scaled = here.precondition(residual)
         old_size, size = size, inner(point, residual, scaled)
         if (size if scaled is residual else inner(point, residual, residual)) <= target * target:
@@ -162,16 +166,24 @@ def truncated_cg(
         beta = size / old_size
         direction = beta * direction - scaled
         cross, spread = beta * (cross + t * length), size + beta * beta * spread
-    slope = inner(point, here.gradient, vector)
+    slope = inner(point, gradient, vector)
     return ModelStep(vector, slope, -2 * (fall + slope), math.sqrt(reach))
 
 
 def finite_difference_hessian(
-    evaluator: Evaluator[Point], here: Evaluation[Point], vector: Array, max_t: float = math.inf
+    evaluator: Evaluator[Point],
+    here: Evaluation[Point],
+    vector: Array,
+    max_t: float = math.inf,
+    length: float | None = None,
 ) -> Array:
-    """(T·grad(R(tv)) − grad)/t for a tiny t, with T the transport back; NaN if undefined."""
+    """(T·grad(R(tv)) − grad)/t, with T the transport back; NaN if undefined.
+
+    The step tv has the given `length`, by default a tiny one, unless t would exceed `max_t`.
+    """
     manifold, point = evaluator.manifold, here.point
-    t = min(max_t, 1e-7 * manifold.typical_length(point) / (manifold.norm(point, vector) or 1.0))
+    length = length or max(1e-7, math.sqrt(here.rounding)) * manifold.typical_length(point)
+    t = min(max_t, length / (manifold.norm(point, vector) or 1.0))
     try:
         near = evaluator.at(manifold.retraction(point, t * vector))
         carried = manifold.transport(near.point, point, near.gradient)

@@ -1,6 +1,19 @@
 import pytest
 
-from riemgmm.manifolds import SPD, Euclidean, Gaussians, Product, Simplex, SPDBottomRight, Sphere
+from riemgmm.manifolds import (
+    SPD,
+    Euclidean,
+    FixedRank,
+    FixedRankPSD,
+    Gaussians,
+    Grassmann,
+    Product,
+    Simplex,
+    SPDBottomRight,
+    SpecialOrthogonal,
+    Sphere,
+    Stiefel,
+)
 
 MANIFOLDS = [
     Euclidean(2, 3),
@@ -17,6 +30,18 @@ MANIFOLDS = [
     Gaussians(1, k=2),
     Gaussians(3),
     Gaussians(2, k=(2, 1)),
+    Stiefel(5, 2),
+    Stiefel(3, 3, k=2),
+    Grassmann(5, 2),
+    Grassmann(4, 3, k=2),
+    SpecialOrthogonal(2),
+    SpecialOrthogonal(3, k=2),
+    SpecialOrthogonal(5),
+    FixedRankPSD(5, 2),
+    FixedRankPSD(3, 3, k=2),
+    FixedRank(5, 4, 2),
+    FixedRank(3, 6, 3),
+    Product([SpecialOrthogonal(3), Grassmann(3, 1)]),
     Product([Sphere(3), Gaussians(2, k=3)]),
     Product([Simplex(3), Product([Euclidean(2), SPD(2)])]),
 ]

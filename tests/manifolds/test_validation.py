@@ -3,16 +3,22 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.linalg import sqrtm, subspace_angles
 
 from riemgmm.manifolds import (
     SPD,
     Euclidean,
+    FixedRank,
+    FixedRankPSD,
     Gaussian,
     Gaussians,
+    Grassmann,
     Product,
     Simplex,
     SPDBottomRight,
+    SpecialOrthogonal,
     Sphere,
+    Stiefel,
 )
 
 
@@ -104,3 +110,39 @@ def test_lists_of_integers_are_added_and_not_joined():
     assert_allclose(Euclidean(2).retraction([1, 0], [0, 1]), [1, 1])
     assert_allclose(Simplex.from_sphere([0, 1]), [0, 1])
     assert_allclose(SPDBottomRight.phi_differential([2], [1], [[3]]), [[7, 1], [1, 0]])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: Stiefel(2, 3), "p must be ≤ n"),
+        (lambda: Grassmann(3, 2).as_point(np.ones((3, 2))), "Make its columns orthonormal"),
+        (lambda: SpecialOrthogonal(3).as_point(-np.eye(3)), "determinant"),
+        (lambda: FixedRank(3, 4, 4), "rank at most 3"),
+        (lambda: FixedRank(3, 4, 2).as_point(np.ones((3, 4))), "sequence of 2"),
+        (lambda: FixedRank(3, 2, 2).as_point([np.ones((3, 2)), np.eye(2)]), "linearly dependent"),
+        (lambda: FixedRankPSD(3, 2).as_point(np.ones((3, 2))), "linearly dependent"),
+    ],
+)
+def test_a_matrix_of_the_wrong_kind_is_refused(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_distances_between_matrices_have_their_known_values():
+    rng = np.random.default_rng(0)
+    X, Y = Grassmann(7, 3, k=2).random_point(rng)
+    assert Grassmann(7, 3).dist(X, Y) == pytest.approx(np.linalg.norm(subspace_angles(X, Y)))
+    half_turn = np.diag([-1.0, 1, -1])
+    assert SpecialOrthogonal(3).dist(np.eye(3), half_turn) == pytest.approx(np.pi * 2**0.5)
+    A, B = rng.standard_normal((2, 3, 3))
+    root = sqrtm(A @ A.T)
+    bures = np.trace(A @ A.T + B @ B.T - 2 * sqrtm(root @ B @ B.T @ root)) ** 0.5
+    assert FixedRankPSD(3, 3).dist(A, B) == pytest.approx(bures)
+
+
+def test_the_metric_of_fixed_rank_is_that_of_the_whole_matrices():
+    manifold = FixedRank(5, 4, 2)
+    x = manifold.random_point(0)
+    left, right = manifold.embedding(x, manifold.random_tangent_vector(x, 0))
+    assert np.linalg.norm(left @ x.right.T + x.left @ right.T) == pytest.approx(1)

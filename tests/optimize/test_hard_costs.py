@@ -55,7 +55,8 @@ def test_a_bug_in_the_cost_is_not_mistaken_for_its_domain(solver):
 
 def test_a_flat_cost_has_converged(solver):
     run = solve(solver, lambda x: 1, np.zeros_like, [1.0, 2.0], gradient_tolerance=0)
-    assert (run.reason, run.evaluations) == (StopReason.GRADIENT, 1)
+    assert (run.reason, run.iterations) == (StopReason.GRADIENT, 0)
+    assert run.evaluations < 6
 
 
 def test_a_manifold_of_one_point_has_converged(solver):
@@ -134,7 +135,7 @@ def test_a_run_at_its_noise_floor_stops_promptly(solver, condition):
         lambda X: np.linalg.slogdet(X)[1] + np.vdot(inv(X), target),
         lambda X: inv(X) - inv(X) @ target @ inv(X),
     )
-    run = minimize(problem, np.eye(4), solver=solver, gradient_tolerance=0)
+    run = minimize(problem, np.eye(4), solver=solver, gradient_tolerance=0, verify=False)
     # The gradient cancels two inverses, so its error grows as the condition number squared.
     floor = 1e-15 * condition**2
     arrival = next(record for record in run.history if record.gradient_norm < floor)

@@ -1,8 +1,6 @@
 """Every solver on every problem, against closed-form optima."""
 
 import copy
-import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,11 +9,23 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import sqrtm
 from scipy.optimize import rosen, rosen_der
 
-from riemgmm.manifolds import SPD, Euclidean, Gaussians, Product, Simplex, SPDBottomRight, Sphere
+from riemgmm.manifolds import (
+    SPD,
+    Euclidean,
+    FixedRank,
+    FixedRankPSD,
+    Gaussians,
+    Grassmann,
+    Product,
+    Simplex,
+    SPDBottomRight,
+    SpecialOrthogonal,
+    Sphere,
+    Stiefel,
+)
 from riemgmm.manifolds._manifold import flatten
 from riemgmm.optimize import LBFGS, Armijo, ConjugateGradient, GradientDescent, Problem, minimize
 
-STIEFEL = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "stiefel.py"))
 ROWS = np.random.default_rng(0).standard_normal((1000, 2)) @ [[2, 1], [0, 0.5]] + [1, -2]
 SQUARE = np.cov(np.random.default_rng(1).standard_normal((12, 40)))
 
@@ -85,8 +95,39 @@ def singular_pair():
     return problem, -np.linalg.norm(A, 2)
 
 
-def own_manifold():
-    return STIEFEL["leading_eigenvectors"](SQUARE, 2), -np.linalg.eigvalsh(SQUARE)[-2:] @ [1, 2]
+def ordered_eigenvectors():
+    ranks = np.array([1, 2])
+    cost, gradient = lambda X: -np.vdot(X, SQUARE @ X * ranks), lambda X: -2 * SQUARE @ X * ranks
+    return Problem(Stiefel(12, 2), cost, gradient), -np.linalg.eigvalsh(SQUARE)[-2:] @ ranks
+
+
+def subspace():
+    problem = Problem(Grassmann(12, 3), lambda X: np.vdot(X, SQUARE @ X), lambda X: 2 * SQUARE @ X)
+    return problem, np.linalg.eigvalsh(SQUARE)[:3].sum()
+
+
+def procrustes():
+    B = SQUARE[:4, 4:8]
+    values = np.linalg.svdvals(B) * [1, 1, 1, np.sign(np.linalg.det(B))]
+    return Problem(SpecialOrthogonal(4), lambda R: -np.vdot(R, B), lambda R: -B), -values.sum()
+
+
+def semidefinite_approximation():
+    def both(Y):
+        gap = Y @ Y.T - SQUARE
+        return np.sum(gap**2), 4 * gap @ Y
+
+    rest = np.linalg.eigvalsh(SQUARE)[:-2]
+    return Problem(FixedRankPSD(12, 2), cost_and_gradient=both), rest @ rest
+
+
+def truncated_svd():
+    def both(x):
+        gap = x.matrix - SQUARE[:7]
+        return np.sum(gap**2), (2 * gap @ x.right, 2 * gap.T @ x.left)
+
+    rest = np.linalg.svdvals(SQUARE[:7])[2:]
+    return Problem(FixedRank(7, 12, 2), cost_and_gradient=both), rest @ rest
 
 
 @pytest.mark.parametrize(
@@ -99,7 +140,11 @@ def own_manifold():
         matrix_likelihood,
         gaussian_likelihood,
         singular_pair,
-        own_manifold,
+        ordered_eigenvectors,
+        subspace,
+        procrustes,
+        semidefinite_approximation,
+        truncated_svd,
     ],
 )
 def test_a_tight_tolerance_is_reached_with_a_history_that_never_rises(solver, build):
@@ -163,7 +208,7 @@ def test_an_exact_preconditioner_gives_the_optimum_in_one_trial(solver):
         preconditioner=lambda x, v: v / scales,
     )
     run = minimize(problem, np.full(7, 30.0), solver=solver)
-    assert (run.converged, run.iterations, run.evaluations) == (True, 1, 2)
+    assert (run.converged, run.iterations, run.history[-1].evaluations) == (True, 1, 2)
 
 
 def test_a_rough_preconditioner_undoes_bad_conditioning(solver):
@@ -175,13 +220,6 @@ def test_a_rough_preconditioner_undoes_bad_conditioning(solver):
         preconditioner=lambda x, v: v / (errors * scales),
     )
     assert minimize(problem, np.ones(40), solver=solver, max_iterations=40).converged
-
-
-def test_the_stiefel_example_passes_its_checks_and_converges(capsys):
-    STIEFEL["main"]()
-    printed = capsys.readouterr().out
-    assert printed.count("check passed") == 3
-    assert printed.count("within tolerance") == 4
 
 
 def test_lbfgs_with_corrected_steps_follows_a_curved_valley():

@@ -55,6 +55,7 @@ def descend(
         solver=stages,
         gradient_tolerance=0.0,
         gain_tolerance=max(settings.tol, math.ulp(0)),
+        verify=False,
         max_iterations=settings.max_iter,
         max_time=penalised.likelihood.meter.time_left,
         callback=report and (lambda state: report(state, objective.parameters(state.point))),

@@ -56,6 +56,7 @@ def _nearest(manifold: Manifold[Array], target: Array, guesses: list[Array]) -> 
         problem,
         min(guesses, key=distance),
         gradient_tolerance=0.0,
+        verify=False,
         max_iterations=50,
         # What remains is small beside the distance to the manifold, in any units.
         callback=lambda state: state.gradient_norm**2 <= 1e-5 * state.cost,

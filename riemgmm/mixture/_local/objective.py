@@ -29,6 +29,7 @@ class MixtureObjective(Objective[Points]):
 
     manifold: Product
     has_preconditioner = True
+    typical_cost = 1.0
 
     def __init__(self, penalised: PenalisedLikelihood) -> None:
         self.penalised = penalised
