@@ -1,9 +1,6 @@
-"""Compare the optimisers over Gaussians with one another, and the black-box one with pycma.
+"""Compare the natural gradient with the Newton methods, in Markdown tables.
 
-    python -m benchmarks.bundle [--quick] [--only newton|2|10|40] [--figures docs/figures]
-
-The tables are Markdown. In the black-box ones, ">n (v)" is a median run that stopped after n
-evaluations at the value v, "[a/b]" counts the runs solved, and † marks a held-out function.
+python -m benchmarks.bundle [--quick] [--figures docs/figures]
 """
 
 import argparse
@@ -12,7 +9,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import bundle_black_box, bundle_newton
+from benchmarks import bundle_newton
 
 
 def save(draw, results, size, path):
@@ -33,19 +30,11 @@ def save(draw, results, size, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="a few small runs, with no figures")
-    parser.add_argument("--only", choices=["newton", *map(str, bundle_black_box.PLANS)])
     parser.add_argument("--figures", type=Path, help="the folder to write the figures to")
     options = parser.parse_args()
-    folder = None if options.quick else options.figures
-    if options.only in (None, "newton"):
-        runs = bundle_newton.compare(options.quick)
-        if folder:
-            save(bundle_newton.draw, runs, (8, 3.2), folder / "bundle-newton.png")
-    plans = bundle_black_box.QUICK_PLANS if options.quick else bundle_black_box.PLANS
-    plans = {d: plan for d, plan in plans.items() if options.only in (None, str(d))}
-    results = bundle_black_box.compare(plans)
-    if folder and 10 in plans:
-        save(bundle_black_box.draw, results, (10, 4.6), folder / "bundle-black-box.png")
+    runs = bundle_newton.compare(options.quick)
+    if options.figures and not options.quick:
+        save(bundle_newton.draw, runs, (8, 3.2), options.figures / "bundle-newton.png")
 
 
 if __name__ == "__main__":

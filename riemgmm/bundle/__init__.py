@@ -14,6 +14,7 @@ from riemgmm.bundle._connections import (
 )
 from riemgmm.bundle._expected_cost import Expectation, ExpectedCost
 from riemgmm.bundle._family import ExponentialFamily
+from riemgmm.bundle._gaussian_fit import GaussianFit
 from riemgmm.bundle._methods import minimize_expectation
 from riemgmm.bundle._parameters import (
     expectation_parameters,
@@ -31,7 +32,7 @@ from riemgmm.bundle._parameters import (
 from riemgmm.bundle._rules import GaussHermite, MonteCarlo, QuasiMonteCarlo, Rule
 from riemgmm.bundle._search import Outcome
 from riemgmm.bundle._terms import SumOfTerms
-from riemgmm.bundle._variational import GaussianFit, fit_gaussian
+from riemgmm.bundle._variational import fit_gaussian
 from riemgmm.manifolds import Gaussian
 
 __all__ = [

@@ -24,24 +24,27 @@ class Archive:
         self.points = np.concatenate([self.points, points[finite]])[-kept:]
         self.values = np.concatenate([self.values, values[finite]])[-kept:]
 
-    def fit(self, gaussian: SearchGaussian) -> Quadratic | None:
+    def fit(self, gaussian: SearchGaussian, smooth: bool = False) -> Quadratic | None:
         """The quadratic in whitened coordinates through the nearest points, if there is one.
 
         Its coefficients estimate the natural gradient of E[F] at `gaussian`. Each residual is
-        scaled by (1 + ‖z‖²/d)⁻², so that distant points count for little.
+        scaled by (1 + ‖z‖²/d)⁻², so that distant points count for little. A `smooth` fit, which
+        averages over ripples, takes more points and the power −1.
         """
         d = len(gaussian.mean)
         if len(self.values) <= d:
             return None
+        count, power = (2 * self.coefficients + 2, 1.0) if smooth else (self.fitted, 2.0)
         try:
             z = gaussian.whiten(self.points)
             distances = (z * z).mean(axis=1)
             order = np.argsort(distances)
             # Near a minimum the steps pile up on the mean; one of them says all that they do.
             repeats = max(1, np.count_nonzero(distances < 1e-6))
-            nearest = np.append(order[0], order[repeats:])[: self.fitted]
+            nearest = np.append(order[0], order[repeats:])[:count]
             values = self.values[nearest] - self.values[nearest[0]]
-            model = fit_quadratic(z[nearest], values, (1 + distances[nearest]) ** -2.0)
+            model = fit_quadratic(z[nearest], values, (1 + distances[nearest]) ** -power)
+            model = model._replace(level=model.level + self.values[nearest[0]])
         except np.linalg.LinAlgError:
             return None
         return model if np.isfinite([model.slopes, model.curvatures]).all() else None

@@ -96,6 +96,9 @@ class ExpectedCost(Objective[Gaussian]):
             raise NotImplementedError("a subfamily has only the e-geodesic; check hessian='m'")
         return geodesic(point, vector, DUAL[self._hessian])
 
+    def _count(self, points: int) -> None:
+        self.function_evaluations += points
+
     def _sample(self, term: _Term, point: Gaussian) -> "_Sample":
         mean, factor, frames = point.mean[None], point.cholesky[None], None
         if term.variables is not None:
@@ -107,7 +110,7 @@ class ExpectedCost(Objective[Gaussian]):
             frames = np.pad(axes * signs, ((0, 0), (0, 1), (0, 1)))
             frames[:, -1, -1] = 1
         points = (mean[:, None] + term.nodes.z @ factor.mT).reshape(-1, mean.shape[1])
-        self.function_evaluations += len(points)
+        self._count(len(points))
         values = self.sign * values_at(term.function, points, self._vectorized)
         return _Sample(term.nodes, frames, values.reshape(len(mean), -1))
 

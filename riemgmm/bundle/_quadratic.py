@@ -1,7 +1,7 @@
 """A quadratic fitted to scattered values, and its minimum within a ball."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,11 +28,30 @@ class Quadratic(NamedTuple):
     curvatures: Array
     axes: Array
     misfit: float
+    level: float = 0.0
+
+    def rise(self, z: Array) -> Any:
+        """The value at z (..., d)."""
+        turned = z @ self.axes
+        return turned @ self.slopes + 0.5 * turned**2 @ self.curvatures
+
+    def minimum_along(self, radius: float, through: Array, normals: Array) -> Array:
+        """The minimiser over ‖z‖ ≤ radius among the z with `normals`·(z − `through`) = 0."""
+        basis = np.linalg.qr(normals.T, mode="complete").Q[:, len(normals) :]
+        foot = through - basis @ (through @ basis)
+        room = radius**2 - foot @ foot
+        if not (basis.size and room > 0):
+            return through
+        turn = self.axes.T @ basis
+        curvatures, axes = np.linalg.eigh(turn.T * self.curvatures @ turn)
+        slopes = (self.slopes + self.curvatures * (foot @ self.axes)) @ turn @ axes
+        step, _ = Quadratic(slopes, curvatures, basis @ axes, math.nan).minimum(room**0.5)
+        goal: Array = foot + step
+        return goal
 
     def relative_error(self, z: Array, rises: Array) -> float:
         """The root mean square error in the `rises` (n,) at rows z, over the model's own spread."""
-        turned = z @ self.axes
-        errors = rises - turned @ self.slopes - 0.5 * turned**2 @ self.curvatures
+        errors = rises - self.rise(z)
         spread = math.hypot(*self.slopes, *self.curvatures / math.sqrt(2))
         return math.hypot(*errors) / math.sqrt(len(z)) / spread if spread else math.inf
 
@@ -80,7 +99,9 @@ def fit_quadratic(z: Array, values: Array, weights: Array) -> Quadratic:
         centred = targets - weights * (weights @ targets) / (weights @ weights)
         residual = np.linalg.norm(targets - solution @ design) * math.sqrt(n / spare)
         misfit = float(residual / (np.linalg.norm(centred) or 1.0))
-    return Quadratic(size * slopes, size * curvatures, axes, misfit)
+    return Quadratic(
+        size * slopes, size * curvatures, axes, misfit, size * ROUND_SCALE * solution[0]
+    )
 
 
 def _least_squares(design: Array, targets: Array) -> Array:

@@ -23,6 +23,8 @@ class RankSearch:
     so they are learnt faster, which suits variables in different units.
     """
 
+    _median = math.inf
+
     def __init__(self, gaussian: SearchGaussian, population: int) -> None:
         d = len(gaussian.mean)
         self.gaussian, self.population = gaussian, population
@@ -45,15 +47,22 @@ class RankSearch:
         self._correlation: tuple[Array, Array, Array] | None = None
         self.outcome: Outcome | None = None
 
-    def propose(self) -> Array:
-        """The points to evaluate next."""
+    def propose(self, suggestion: Array | None = None) -> Array:
+        """The next population (n, d). A `suggestion`, shortened if need be, is one of them."""
         self._draws = self.gaussian.draw(self.population)
-        return self.gaussian.points(self._draws)
+        if suggestion is not None:
+            z = self.gaussian.whiten(suggestion[None])[0]
+            self._draws[0] = z * min(1.0, (math.sqrt(len(z)) + 2) / (np.linalg.norm(z) + 1e-300))
+        return self.gaussian.box.clip(self.gaussian.points(self._draws))
 
-    def update(self, points: Array, values: Array) -> None:
-        """Learn from the `values` at the proposed points; bad points have the value +∞."""
+    def update(self, points: Array, values: Array, measured: Array) -> None:
+        """Learn from the `values` at the proposed points; bad points have the value +∞.
+
+        Some may be a model's. Those that were `measured` alone decide when to stop.
+        """
         gaussian = self.gaussian
-        self.outcome = self._progress.record(values)
+        self.outcome = self._progress.record(measured, gaussian.gain_tolerance)
+        values = self._with_penalty(points, values)
         if values.min() == values.max():
             # Nothing to rank: look further afield.
             gaussian.factor *= 1.5
@@ -69,15 +78,35 @@ class RankSearch:
         steady = excess < 0.4 + 2 / (d + 1)
         self._shape_path = _blend(self._shape_path, steady * normal_step, self.shape_memory)
         self._reshape(_by_rank(self.shape_weights, values))
-        gaussian.factor *= math.exp(min(1.0, excess * self.size_memory / self.damping))
+        growth = min(1.0, excess * self.size_memory / self.damping)
+        gaussian.factor *= math.exp(-abs(growth) if self._has_risen(measured) else growth)
         if gaussian.is_negligible(gaussian.deviations):
             self.outcome = Outcome.POINT
 
+    def _has_risen(self, values: Array) -> bool:
+        """Whether clearly over half of a whole population is above the last one's median.
+
+        A one-sided cost pushes the mean on however wide the search is, which asks for more width.
+        """
+        last, count = self._median, len(values)
+        self._median = float(np.median(values)) if count == self.population else math.inf
+        return bool(np.mean(values > last) > 0.5 + count**-0.5)
+
+    def _with_penalty(self, points: Array, values: Array) -> Array:
+        """Ranks that also count how far each draw was moved to bring it within the bounds."""
+        outside = self.gaussian.points(self._draws) - points
+        if not outside.any():
+            return values
+        ranks = _by_rank(np.linspace(0, 1, len(values)), values)
+        penalised: Array = ranks + ((outside / self.gaussian.deviations) ** 2).mean(axis=1)
+        return penalised
+
     def _reshape(self, weights: Array) -> None:
         """Apply S through its few nonzero eigenvalues, in O(d²) a sample."""
-        d = self._draws.shape[1]
         # A long draw tends to rank badly for its length alone.
-        weights = np.where(weights < 0, weights / (self._draws**2).mean(axis=1), weights)
+        weights = np.where(
+            weights < 0, weights / np.maximum(1e-2, (self._draws**2).mean(axis=1)), weights
+        )
         directions = np.vstack([self._draws, self._shape_path])
         rates = np.append(self.sample_rate * weights, self.path_rate)
         basis, triangle = np.linalg.qr(directions.T)
@@ -85,7 +114,7 @@ class RankSearch:
         logs = np.minimum(changes, 0) + np.log1p(np.maximum(changes, 0))
         units = self._unit_changes(directions, rates)
         self.gaussian.stretch(basis @ axes, logs)
-        self.gaussian.factor *= np.exp(units - units.mean() - 0.5 * logs.sum() / d)[:, None]
+        self.gaussian.factor *= np.exp(units - units.mean() - 0.5 * self.path_rate)[:, None]
 
     def _unit_changes(self, directions: Array, rates: Array) -> Array:
         """The step (d,) in each variable's log scale: its score over its Fisher information.

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from riemgmm._arrays import Array, Seed
+from riemgmm._arrays import Array, Seed, diagonals
 from riemgmm._checks import whole_number
 from riemgmm.bundle._quadratic import coefficient_count
 
@@ -70,7 +70,8 @@ class MonteCarlo(Rule):
         if count * d > MAX_ENTRIES:
             raise ValueError(
                 f"{count:,} samples at d = {d} are over the limit of {MAX_ENTRIES // d:,}; use "
-                "fewer samples or variables, or write F as a SumOfTerms in a few variables each"
+                "fewer samples or variables, or give fit_gaussian a gradient, or write F as a "
+                "SumOfTerms in a few variables each"
             )
         return count + count % 2
 
@@ -102,3 +103,15 @@ class QuasiMonteCarlo(MonteCarlo):
 def default_rule(d: int, rng: Seed) -> Rule:
     """Quadrature in up to three variables, and quasi-Monte Carlo in more."""
     return GaussHermite() if d <= 3 else QuasiMonteCarlo(rng=rng)
+
+
+def orthogonal_draws(rng: np.random.Generator, count: int, d: int) -> Array:
+    """Standard normal rows (count, d), orthogonal within blocks of d: they cover more."""
+    draws = rng.standard_normal((count, d))
+    whole = count - count % d
+    for blocks in draws[:whole].reshape(-1, d, d), draws[None, whole:]:
+        if blocks.size:
+            axes, triangles = np.linalg.qr(blocks.mT)
+            lengths = np.copysign(np.linalg.norm(blocks, axis=-1), diagonals(triangles))
+            blocks[:] = axes.mT * lengths[..., None]
+    return draws

@@ -6,6 +6,8 @@ from enum import StrEnum
 import numpy as np
 
 from riemgmm._arrays import Array
+from riemgmm.bundle._box import Box
+from riemgmm.bundle._rules import orthogonal_draws
 
 # Values closer than this, relative to their size, differ only by rounding.
 ROUNDING = 4 * float(np.finfo(float).eps)
@@ -20,6 +22,7 @@ class Outcome(StrEnum):
     BUDGET = "max_evaluations was reached"
     CALLBACK = "the callback asked to stop"
     STAGNANT = "the values stopped improving; if F is noisy, average it or raise batch_size"
+    UNCONFIRMED = "descents ended apart, on a plateau or beside bad points; try bounds"
     FLAT = "F had the same value at every point; try another x0 or a larger sigma0"
     UNDEFINED = "F was NaN or infinite at every point; start from an x0 where it is finite"
     DIVERGED = "the search grew without limit; F seems to have no minimum"
@@ -35,13 +38,16 @@ class SearchGaussian:
     """N(μ, AAᵀ), for a `mean` μ (d,) and any square `factor` A (d, d).
 
     A is not kept triangular: multiplying it by symmetric matrices turns the whitened axes as
-    little as possible, so whitened directions stay comparable between steps.
+    little as possible, so whitened directions stay comparable between steps. A descent keeps to
+    `box`, and ends within `tolerance` (d,) of the minimiser or `gain_tolerance` of the minimum.
     """
 
     mean: Array
     factor: Array
     tolerance: Array
     rng: np.random.Generator
+    box: Box
+    gain_tolerance: float = 0.0
 
     @property
     def deviations(self) -> Array:
@@ -51,14 +57,8 @@ class SearchGaussian:
         return deviations
 
     def draw(self, count: int) -> Array:
-        """Standard normal rows (count, d), orthogonal within blocks of d: they cover more."""
-        d = len(self.mean)
-        draws = self.rng.standard_normal((count, d))
-        for start in range(0, count, d):
-            block = draws[start : start + d]
-            axes, triangle = np.linalg.qr(block.T)
-            block[:] = (axes * np.copysign(np.linalg.norm(block, axis=1), triangle.diagonal())).T
-        return draws
+        """Standard normal rows (count, d)."""
+        return orthogonal_draws(self.rng, count, len(self.mean))
 
     def points(self, whitened: Array) -> Array:
         """μ + Az, for rows z."""
@@ -79,6 +79,10 @@ class SearchGaussian:
     def is_negligible(self, lengths: Array) -> bool:
         """Whether a move of these `lengths` (d,) is within tolerance, or lost to rounding."""
         return bool(np.all(np.abs(lengths) <= self.tolerance + ROUNDING * np.abs(self.mean)))
+
+    def negligible_gain(self, value: float) -> float:
+        """The fall from `value` that is within tolerance, or lost to rounding."""
+        return max(self.gain_tolerance, ROUNDING * abs(value))
 
     def is_thinner_than_rounding(self) -> bool:
         """Whether the spread along some direction is lost in the rounding error of the mean."""

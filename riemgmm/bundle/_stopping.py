@@ -7,7 +7,7 @@ import numpy as np
 from riemgmm._arrays import Array
 from riemgmm.bundle._search import ROUNDING, Outcome, SearchGaussian
 
-WIDENING, MAX_WIDENINGS = 1e4, 30
+WIDENING, MAX_WIDENINGS = 1e3, 30
 # Two ends agree if their values are within this many spreads of a last round's values.
 AGREEMENT = 3.0
 # They are one place within this many deviations.
@@ -27,15 +27,15 @@ class Progress:
         """The number of rounds recorded."""
         return len(self._rounds)
 
-    def record(self, values: Array) -> Outcome | None:
+    def record(self, values: Array, tolerance: float) -> Outcome | None:
         """The reason to stop after these `values`, if there is one."""
         ordered = np.sort(values)
-        best, slack = float(ordered[0]), ROUNDING * abs(ordered[0])
+        best, slack = float(ordered[0]), max(tolerance, ROUNDING * abs(ordered[0]))
         if best + slack < self._best:
             self._best, self._ties = best, 0
         elif best <= self._best + slack:
             self._ties += 1
-        if self._ties >= self.patience:
+        if self._ties >= self.patience or (len(values) > 3 and 0 < np.ptp(values) <= tolerance):
             return Outcome.VALUE
         self._rounds.append((best, float(ordered[len(values) // 2])))
         window = max(30 + self.patience, len(self._rounds) // 8)
@@ -71,7 +71,7 @@ class Confirmation:
         if not (outcome.converged and finite.size):
             return outcome
         level = float(finite.min())
-        spread = float(np.ptp(finite)) + ROUNDING * abs(level)
+        spread = float(np.ptp(finite)) + gaussian.negligible_gain(level)
         scale = min(WIDENING, float((self._widest / gaussian.deviations).min()))
         agrees = abs(level - self._level) <= AGREEMENT * max(spread, self._spread)
         self._recurrences = (self._recurrences + 1) * agrees

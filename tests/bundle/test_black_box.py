@@ -15,7 +15,7 @@ START = np.full(4, 3.0)
 
 @pytest.mark.parametrize(
     ("name", "limit"),
-    # The last two are twice the medians of CMA-ES in docs/bundle.md, rounded down.
+    # The last two are about twice the medians of pycma's CMA-ES.
     [
         ("sphere", 80),
         ("ellipsoid", 80),
@@ -54,7 +54,7 @@ AWKWARD = {
 @pytest.mark.parametrize("name", AWKWARD)
 def test_it_converges_with_no_target_or_budget(name):
     F, minimiser = AWKWARD[name]
-    result = minimize(F, START + 0.25, 1, rng=0)
+    result = minimize(F, START + 0.25, 1, xtol=1e-9, rng=0)
     assert result.success, result.message
     assert_allclose(result.x, minimiser, rtol=1e-6)
     assert result.fun == F(result.x)
@@ -227,15 +227,16 @@ def test_batches_have_the_asked_size():
 
 def test_misuse_of_ask_tell_is_refused_and_changes_nothing():
     search = AskTell(START, 1, max_evaluations=6, rng=0)
-    with pytest.raises(ValueError, match="not asked for"):
-        search.tell(START, 1.0)
     points = search.ask()
     with pytest.raises(ValueError, match="one value for each"):
         search.tell(points, [1.0])
-    for wrong in (points[:2] + 0.5, points[[0, 0]], np.full((2, 4), np.nan)):
-        with pytest.raises(ValueError, match="not asked for"):
-            search.tell(wrong, [1.0, 2.0])
+    with pytest.raises(ValueError, match="NaN, infinite or outside"):
+        search.tell([points[0], np.full(4, np.nan)], [1.0, 2.0])
     assert search.result.nfev == 0
+    search.tell(points.round(), sphere(points.round()))
+    with pytest.raises(ValueError, match="rounding inside F"):
+        search.tell(points[1:].round(), sphere(points[1:].round()))
+    points = search.ask()
     search.tell(points, sphere(points))
     with pytest.raises(RuntimeError, match="has ended"):
         search.ask()
