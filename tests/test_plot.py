@@ -269,3 +269,153 @@ def test_a_legend_shows_every_label_as_it_is_written(ax):
     shown = [text.get_text() for text in ax.get_legend().get_texts()]
     assert sorted(shown) == sorted(["earlier", *labels])
     render(ax)
+
+
+def test_the_legend_gives_the_weights_where_it_stays_readable():
+    m = Mixture([0.75, 0.25], np.eye(2, 3), [1, 1], "spherical")
+    for columns in (0, [0, 1]):
+        assert legend(plot.mixture(m, columns=columns)) == ["0: 75.0%", "1: 25.0%"]
+    (only,) = [ax for ax in plot.mixture(m, contours=0.9).flat if ax.get_legend()]
+    assert legend(only) == ["0: 75.0%", "1: 25.0%", "90% of the mass"]
+    assert plot.mixture(m, columns=[0, 1], contours=True, legend=False).get_legend() is None
+    many = Mixture(np.full(16, 1 / 16), np.arange(16), np.ones(16))
+    assert plot.mixture(many).get_legend() is None
+    assert len(legend(plot.mixture(many, legend=True))) == 16
+
+
+@pytest.mark.parametrize("units", [[1, 1], [1e-6, 1e9]])
+def test_contours_enclose_their_shares_even_of_narrow_components(ax, units):
+    means = np.array([[0, 0], [1, 1], [-1, 0]])
+    shapes = np.array([np.eye(2), [[1, 0.9999], [0.9999, 1]], 1e-10 * np.eye(2)])
+    m = Mixture([0.7, 0.15, 0.15], means * units, shapes * np.outer(units, units))
+    plot.mixture(m, ax=ax, contours=True)
+    heights = m.logpdf(m.sample(50_000, rng=0))
+    for line, share in zip(ax.lines[1:], [0.5, 0.8, 0.95], strict=True):
+        outline = line.get_xydata()[~np.isnan(line.get_xdata())]
+        level = np.median(along := m.logpdf(outline))
+        assert np.mean(heights > level) == pytest.approx(share, abs=0.01)
+        assert np.quantile(abs(along - level), 0.99) < 0.05
+
+
+def test_contours_ring_a_distant_speck(ax):
+    m = Mixture([0.5, 0.5, 0], [[0, 0], [50, 0], [9, 9]], [1, 1e-10, 1], "spherical")
+    plot.mixture(m, ax=ax, contours=0.25)
+    outline = ax.lines[-1].get_xydata()[~np.isnan(ax.lines[-1].get_xdata())] - [50, 0]
+    np.testing.assert_allclose(np.hypot(*outline.T), 1e-5 * np.sqrt(2 * np.log(2)), rtol=0.01)
+    assert np.ptp(np.arctan2(*outline.T)) > 6
+
+
+def test_weights_draw_as_repeated_rows_do():
+    m, X = clusters(3, 60)
+    counts = np.arange(60) % 4
+    X[0] = 1e6
+    grids = plot.mixture(m, X, sample_weight=counts), plot.mixture(m, X.repeat(counts, 0))
+    assert same_rows(points(grids[0][1, 0]), X[counts > 0, :2])
+    for a, b in zip(*(grid[1, 0].collections for grid in grids), strict=True):
+        np.testing.assert_allclose(a.get_sizes(), b.get_sizes())
+    np.testing.assert_allclose(*(grid[0, 0].containers[0].datavalues for grid in grids))
+
+
+def test_many_weighted_rows_are_sampled_by_weight():
+    m, X = Mixture([1], [1], [1]), np.repeat([0.0, 1, 2, 9], [3000, 3000, 1, 100])
+    weights = np.repeat([1.0, 2, 1000, 0], [3000, 3000, 1, 100])
+    for rows in (X, da.from_array(X, 1000)):
+        ax = plot.mixture(m, rows, sample_weight=weights, max_rows=500)
+        np.testing.assert_allclose(ax.containers[0].datavalues, [0.3, 0.6, 0.1], atol=0.005)
+
+
+def test_ordinal_cells_show_each_components_count(ax):
+    m = Mixture([0.5, 0.5], [[1, 1, 0], [1, 1, 9]], [1, 1], "spherical")
+    X = np.repeat([[1, 1, 0], [1, 1, 9], [2, 2, 0]], [6, 2, 4], axis=0)
+    under, over = plot.mixture(m, X, ax, columns=[0, 1]).collections
+    assert points(ax).tolist() == [[1, 1], [2, 2], [1, 1]]
+    np.testing.assert_allclose(under.get_sizes() / over.get_sizes(), [4, 2])
+
+
+def test_weights_are_bars():
+    m, _ = clusters(2)
+    np.testing.assert_array_equal(plot.weights(m).containers[0].datavalues, m.weights)
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+def test_profiles_show_means_and_deviations(ax, standardize):
+    names = [r"$\nonsense{$", "b", "c"]
+    m, _ = clusters(3, names=names)
+    plot.profiles(m, ax, standardize=standardize)
+    centre, scale = (m.mean, np.sqrt(m.covariance.diagonal())) if standardize else (0, 1)
+    for j, (line, bars) in enumerate(zip(ax.lines[-3:], ax.collections, strict=True)):
+        np.testing.assert_allclose(line.get_ydata(), (m.means[j] - centre) / scale)
+        lengths = np.ptp(np.array(bars.get_segments())[..., 1], axis=1)
+        np.testing.assert_allclose(lengths, 2 * np.sqrt(m.covariances[j].diagonal()) / scale)
+    assert [label.get_text() for label in ax.get_xticklabels()] == names
+    render(ax)
+
+
+def test_a_wide_model_never_forms_its_matrices():
+    means = np.random.default_rng(0).normal(size=(2, 3000))
+    m = Mixture([0.5, 0.5], means, np.ones((2, 3000)), "diag")
+    assert len(plot.profiles(m).lines[-1].get_ydata()) == 50
+    plot.mixture(m, means, columns=[0, 1], contours=True)
+    plot.uncertainty(m, means, columns=[0, 1])
+    assert not {"covariances", "covariance"} & set(vars(m))
+
+
+def test_uncertainty_sets_the_areas_from_all_columns():
+    m = Mixture([0.5, 0.5], np.eye(2, 3), [1, 1], "spherical")
+    X = m.sample(100, rng=0)
+    doubt = 1 - m.responsibilities(X).max(1)
+    X, doubt = X[doubt.argsort()], np.sort(doubt)
+    np.testing.assert_allclose(points(plot.uncertainty(m, X, columns=2)), np.c_[X[:, 2], doubt])
+    for ax in plot.uncertainty(m, X, columns=[0, 2]), plot.uncertainty(m, X)[2, 0]:
+        np.testing.assert_array_equal(points(ax), X[:, [0, 2]])
+        assert np.corrcoef(ax.collections[0].get_sizes(), doubt)[0, 1] == pytest.approx(1)
+
+
+def test_uncertainty_jitters_ordinal_items_repeatably():
+    m, X = clusters(2)[0], np.random.default_rng(0).integers(1, 6, (200, 2))
+    first, again = (points(plot.uncertainty(m, X)) for _ in range(2))
+    np.testing.assert_array_equal(first, again)
+    assert len(np.unique(first, axis=0)) == 200
+    assert same_rows(first.round(), X)
+    assert same_rows(points(plot.uncertainty(m, X, jitter=False)), X)
+
+
+@pytest.mark.parametrize("layout", [None, "constrained"])
+def test_selection_of_fourteen_models_is_readable(layout):
+    table = [
+        {"k": k, "covariance_type": "full", "model": f"M{i}", "bic": 100 + i + abs(k - 3)}
+        | {"sound": True, "chosen": (i, k) == (0, 3), "screened": (i, k) == (1, 8)}
+        for i in range(14)
+        for k in range(1, 10)
+    ]
+    table[-1]["bic"], table[-2]["bic"] = np.inf, 1e6
+    ax = Figure(layout=layout).add_subplot()
+    render(plot.selection(SimpleNamespace(criterion="bic", table=table), ax))
+    lines = {line.get_label(): line for line in ax.lines}
+    models = [lines[f"M{i}"] for i in range(14)]
+    assert len({line.get_marker() for line in models}) == 14
+    assert len({matplotlib.colors.to_hex(line.get_color()) for line in models}) == 14
+    (hollow,) = [line for line in ax.lines if line.get_markerfacecolor() == "white"]
+    assert hollow.get_xydata().tolist() == [[8, 106]]
+    assert models[1].get_markevery() == [k != 8 for k in range(1, 10)]
+    assert 95 < ax.get_ylim()[0] < 100 < 118 < ax.get_ylim()[1] < 125
+    assert lines["off the scale"].get_xdata().tolist() == [8, 9]
+    assert legend(ax)[14:] == ["screened only", "chosen: M0, k = 3", "off the scale"]
+    box = ax.get_legend().get_window_extent()
+    assert ax.bbox.x1 <= box.x0 < box.x1 <= ax.figure.bbox.x1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"contours": [50]}, "shares of the mass"),
+        ({"sample_weight": np.zeros(200)}, "zero for every row"),
+        ({"sample_weight": -np.ones(200)}, "not negative"),
+        ({"sample_weight": [1]}, "one value per row"),
+        ({"sample_weight": [1], "X": None}, "Pass X too"),
+    ],
+)
+def test_bad_options_of_mixture_are_refused(options, message):
+    m, X = clusters(2)
+    with pytest.raises(ValueError, match=message):
+        plot.mixture(m, **{"X": X, **options})

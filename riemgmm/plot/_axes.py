@@ -11,6 +11,31 @@ from riemgmm._arrays import Array
 
 # Names are the caller's text, in which a dollar sign is not the start of a formula.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+MARKERS = "os^Dv<>pPhXd8H"
+# These follow the ten colours of the cycle, and are dark enough for a thin line.
+_MORE_COLOURS = (
+    "black",
+    "navy",
+    "gold",
+    "magenta",
+    "teal",
+    "maroon",
+    "lime",
+    "indigo",
+    "tan",
+    "salmon",
+)
+
+
+def colour(j: int) -> str:
+    """That of component or model j. They repeat after 20."""
+    return f"C{j % 20}" if j % 20 < 10 else _MORE_COLOURS[j % 10]
+
+
+def shorter_side(ax: Axes) -> float:
+    """In points."""
+    box = ax.bbox
+    return float(min(box.width, box.height) * 72 / ax.figure.dpi)
 
 
 def _figure(**options: Any) -> Any:
@@ -20,8 +45,8 @@ def _figure(**options: Any) -> Any:
     return pyplot.figure(layout="constrained", **options)
 
 
-def axes_or_new(ax: Any) -> Axes:
-    ax = _figure().add_subplot() if ax is None else ax
+def axes_or_new(ax: Any, **options: Any) -> Axes:
+    ax = _figure(**options).add_subplot() if ax is None else ax
     if not isinstance(ax, Axes):
         raise TypeError(f"ax must be one matplotlib Axes, or None for a new figure; got {ax!r}.")
     return ax
@@ -42,6 +67,22 @@ def grid_of_axes(ax: Any, size: int) -> Array:
             f"{grid.shape}. Use plt.subplots({size}, {size}), or choose fewer columns."
         )
     return grid
+
+
+def label_pairs(grid: Any, titles: list[str]) -> None:
+    """Label the outer panels of a grid, hide its upper half, and give each column one range."""
+    last = len(grid) - 1
+    for (i, j), ax in np.ndenumerate(grid):
+        if j > i:
+            ax.set_axis_off()
+        elif j < i:
+            ax.set(xlim=grid[j, j].get_xlim(), ylim=grid[i, i].get_xlim())
+        ax.tick_params(labelbottom=i == last, labelleft=j == 0, labelsize="small")
+        titled(ax, titles[j] if i == last else "", titles[i] if i > j == 0 else "")
+        for label in ax.xaxis.label, ax.yaxis.label:
+            # A long name would run into its neighbour's.
+            if (length := len(label.get_text())) > 18:
+                label.set_fontsize(max(6, float(label.get_fontsize()) * 18 / length))
 
 
 def titled(ax: Axes, across: str, up: str, handles: Mapping[Any, Any] | None = None) -> Axes:

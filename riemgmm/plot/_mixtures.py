@@ -1,5 +1,6 @@
 """A mixture over its data."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,18 +8,24 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 from matplotlib.transforms import Affine2D
 
-from riemgmm._arrays import Array, diagonals
-from riemgmm._checks import whole_number
+from riemgmm._arrays import Array
 from riemgmm.mixture import FitResult, Mixture
-from riemgmm.mixture._data import frames, table
-from riemgmm.mixture._data.blocks import Part
-from riemgmm.mixture._data.dataset import open_rows
-from riemgmm.mixture._data.threads import Workers
-from riemgmm.mixture._distribution.validation import Columns, column_positions
+from riemgmm.mixture._distribution.validation import Columns
 from riemgmm.mixture._metrics import mixture_of
-from riemgmm.plot._axes import axes_or_new, grid_of_axes, titled
+from riemgmm.plot._axes import axes_or_new, colour, grid_of_axes, label_pairs, titled
+from riemgmm.plot._columns import shown_columns, variances
+from riemgmm.plot._contours import contour_lines, contour_shares
+from riemgmm.plot._dots import dots
+from riemgmm.plot._legends import (
+    component_entries,
+    component_title,
+    legend_beside,
+    legend_of_grid,
+    legend_within,
+)
+from riemgmm.plot._rows import level_gap, shown_rows
 
-_MOST_COLUMNS = 5
+_DASHES = ("-", "--", ":", "-.")
 _RADIUS = 2
 _FAINT = 1e-3
 
@@ -30,6 +37,9 @@ def mixture(
     *,
     columns: Columns | None = None,
     max_rows: int = 5000,
+    sample_weight: Any = None,
+    contours: bool | float | Iterable[float] = False,
+    legend: bool | None = None,
 ) -> Any:
     """A mixture over its data X (n, d), with each row in its most probable component's colour.
 
@@ -41,85 +51,80 @@ def mixture(
     `columns` (names or positions) are by default all, or the five that best tell the components
     apart. Of more than `max_rows` rows, a fixed random sample is drawn. A row with NaN cells
     appears wherever its cells are present.
+
+    A dot's area shows how many rows lie on it, each counted `sample_weight` times, as they are in
+    the histograms. `contours` outlines the densest regions that hold 50, 80 and 95% of the mass of
+    each pair of columns, or the shares that it lists. `legend` gives the components' weights: by
+    default, if there are at most ten.
     """
-    model = mixture_of(mixture, "The first argument")
-    d, names = model.n_features, model.column_names
-    rows, labels = np.empty((0, d)), np.empty(0, int)
-    if X is not None:
-        wanted, names = table.matching_labels(X, names), names or table.column_names(X)
-        if wanted:
-            X = X[wanted] if frames.is_dask(X) else table.as_matrix(X, wanted)
-        rows = _some_rows(X, d, max_rows)
-        labels = model.predict(rows)
-    shown = _telling_columns(model) if columns is None else column_positions(columns, d, names)
-    titles = [names[i] if names else f"column {i}" for i in shown]
+    model, shares = mixture_of(mixture, "The first argument"), contour_shares(contours)
+    rows, counts, names = shown_rows(model, X, sample_weight, max_rows)
+    labels = model.predict(rows) if len(rows) else np.empty(0, int)
+    shown, titles = shown_columns(model, columns, names)
     model, rows = model.marginal(shown), rows[:, shown]
+    entries, title = component_entries(model, legend), component_title(model, legend)
+
+    def pair(ax: Axes, both: list[int]) -> None:
+        dots(ax, rows[:, both], counts, labels)
+        _ellipses(ax, marginal := model.marginal(both))
+        if shares:
+            handles = _contours(ax, marginal, shares)
+            entries.update(handles if legend is None or legend else {})
+
     if len(shown) > 2:
-        return _pairs(grid_of_axes(ax, len(shown)), model, rows, labels, titles)
+        grid = grid_of_axes(ax, len(shown))
+        for i, panel in enumerate(grid.diagonal()):
+            _density(panel, model.marginal(i), rows[:, i], counts)
+            panel.set_yticks([])
+            for j in range(i):
+                pair(grid[i, j], [j, i])
+        label_pairs(grid, titles)
+        legend_of_grid(grid, entries, title)
+        return grid
     ax = axes_or_new(ax)
     if len(shown) == 1:
-        _density(ax, model, rows[:, 0])
-        return titled(ax, titles[0], "density")
-    _ellipses(ax, model, rows, labels)
-    return titled(ax, titles[0], titles[1])
+        _density(ax, model, rows[:, 0], counts)
+    else:
+        pair(ax, [0, 1])
+    # Ordinal items fill the panel, and leave no empty corner.
+    full = len(shown) == 2 and all(map(level_gap, rows.T))
+    (legend_beside if full else legend_within)(ax, entries, title)
+    return titled(ax, titles[0], "density" if len(shown) == 1 else titles[1])
 
 
-def _some_rows(X: Any, d: int, most: int) -> Array:
-    """At most `most` rows (m, d), read part by part. The seed makes a figure repeatable."""
-    rows = open_rows(X, None, Workers())
-    if rows.d != d:
-        raise ValueError(f"X has {rows.d} columns, but the mixture has {d}. Pass all of them.")
-    count = min(whole_number("max_rows", most, 1), rows.n)
-    wanted = np.sort(np.random.default_rng(0).choice(rows.n, count, replace=False))
-
-    def pick(part: Part) -> Array:
-        first, last = wanted.searchsorted([part.start, part.start + len(part.rows)])
-        return np.asarray(part.rows[wanted[first:last] - part.start], dtype=float)
-
-    return np.concatenate(list(rows.map(pick)))
-
-
-def _telling_columns(model: Mixture) -> Array:
-    """The columns with the largest share of their variance between the components, in order."""
-    between = model.weights @ (model.means - model.mean) ** 2
-    shares = between / (
-        between + model.weights @ diagonals(model._blocks).reshape(model.means.shape)
-    )
-    return np.sort(np.argsort(-shares, kind="stable")[:_MOST_COLUMNS])
-
-
-def _density(ax: Axes, model: Mixture, values: Array) -> None:
+def _density(ax: Axes, model: Mixture, values: Array, counts: Array) -> None:
     """The density of one column and each component's share, over a histogram of `values`."""
     # Each component has its own grid, so that a narrow one is not stepped over.
-    z, deviations = np.linspace(-3.5, 3.5, 71), np.sqrt(model.covariances[:, 0])
+    z, deviations = np.linspace(-3.5, 3.5, 71), np.sqrt(variances(model))
     grids = model.means + deviations * z
     shares = model.weights[:, None] / deviations * np.exp(-0.5 * z**2) / np.sqrt(2 * np.pi)
     for j, (grid, share) in enumerate(zip(grids, shares, strict=True)):
-        ax.plot(grid, share, color=f"C{j}", linewidth=1)
+        ax.plot(grid, share, color=colour(j), linewidth=1)
     x = np.unique(np.r_[grids.ravel(), np.linspace(grids.min(), grids.max(), 200)])
     ax.plot(x, density := model.pdf(x), color="0.2", linewidth=1.5)
     top = density.max()
-    if len(values := values[~np.isnan(values)]):
-        bins = min(60, int(np.sqrt(len(values))) + 4, len(np.unique(values)))
+    if (present := ~np.isnan(values)).any():
+        values, counts = values[present], counts[present]
+        # A table of counts has each level only once.
+        size = max(len(values), counts.sum())
+        bins = min(60, int(np.sqrt(size)) + 4, len(np.unique(values)))
+        if gap := level_gap(values if size == len(values) else np.tile(values, 2)):
+            bins = round(np.ptp(values) / gap) + 1
         # The outer bins are centred on the extremes, so whole numbers get a bin each.
         margin = 0.5 * np.ptp(values) / max(bins - 1, 1)
         span = values.min() - margin, values.max() + margin
-        tallest = np.max(ax.hist(values, bins, range=span, density=True, color="0.85")[0])
+        bars = ax.hist(values, bins, range=span, weights=counts, density=True, color="0.85")
+        tallest = np.max(bars[0])
         # The spike of a collapsed component would flatten everything else.
         top = np.clip(top, tallest, 3 * tallest)
     ax.set_ylim(0, 1.05 * top)
 
 
-def _ellipses(ax: Axes, model: Mixture, rows: Array, labels: Array) -> None:
-    present = ~np.isnan(rows).any(1)
-    size = float(np.clip(8000 / (1 + present.sum()), 2, 12))
+def _ellipses(ax: Axes, model: Mixture) -> None:
     for j, (mean, covariance) in enumerate(zip(model.means, model.covariances, strict=True)):
-        if len(own := rows[present & (labels == j)]):
-            x, y = own.T
-            ax.scatter(x, y, size, color=f"C{j}", alpha=0.4, linewidths=0, rasterized=True)
         # The image of a circle under the Cholesky factor, whatever the units of the two axes.
         frame = np.vstack([np.c_[np.linalg.cholesky(covariance), mean], [0, 0, 1]])
-        circle = Circle((0, 0), _RADIUS, fill=False, color=f"C{j}", linewidth=1.5, zorder=3)
+        circle = Circle((0, 0), _RADIUS, fill=False, color=colour(j), linewidth=1.5, zorder=3)
         circle.set_linestyle(":" if model.weights[j] < _FAINT else "-")
         circle.set_transform(Affine2D(frame) + ax.transData)
         ax.add_patch(circle)
@@ -127,17 +132,10 @@ def _ellipses(ax: Axes, model: Mixture, rows: Array, labels: Array) -> None:
     ax.autoscale_view()
 
 
-def _pairs(grid: Any, model: Mixture, rows: Array, labels: Array, titles: list[str]) -> Any:
-    last = len(grid) - 1
-    for i, ax in enumerate(grid.diagonal()):
-        _density(ax, model.marginal(i), rows[:, i])
-        ax.set_yticks([])
-    for (i, j), ax in np.ndenumerate(grid):
-        if j > i:
-            ax.set_axis_off()
-        elif j < i:
-            _ellipses(ax, model.marginal([j, i]), rows[:, [j, i]], labels)
-            ax.set(xlim=grid[j, j].get_xlim(), ylim=grid[i, i].get_xlim())
-        ax.tick_params(labelbottom=i == last, labelleft=j == 0, labelsize="small")
-        titled(ax, titles[j] if i == last else "", titles[i] if i > j == 0 else "")
-    return grid
+def _contours(ax: Axes, model: Mixture, shares: list[float]) -> dict[str, Any]:
+    """Draw the outline of each share of the mass, and return the lines by label."""
+    handles = {}
+    for i, (share, points) in enumerate(zip(shares, contour_lines(model, shares), strict=True)):
+        label, dashes = f"{100 * share:g}% of the mass", _DASHES[i % len(_DASHES)]
+        (handles[label],) = ax.plot(*points.T, color="0.25", lw=0.8, ls=dashes, label=label)
+    return handles

@@ -1,4 +1,4 @@
-"""Figures of runs, checks, errors and selections."""
+"""Figures of runs, checks and errors."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,7 +15,6 @@ from riemgmm.plot._axes import PLAIN, axes_or_new, titled, whole_ticks
 
 _ACROSS = {name: name for name in ("iteration", "evaluations", "seconds")}
 _UP = {"gradient_norm": "gradient norm", "cost": "cost", "gap": "cost above the lowest reached"}
-_CRITERIA = {"held_out": "held-out log-likelihood (higher is better)"}
 
 
 def convergence(
@@ -85,31 +84,6 @@ def error_histogram(
     ax.yaxis.set_major_locator(whole_ticks())
     handles = dict(zip(sets, bars if len(sets) > 1 else [bars], strict=True))
     return titled(ax, "mixture error", "fits", handles)
-
-
-def selection(selection: Any, ax: Axes | None = None) -> Axes:
-    """The criterion of `select` against k, with one line for each covariance type.
-
-    A star marks the winner, and a cross each candidate that is not sound.
-    """
-    if not hasattr(selection, "table"):
-        raise TypeError(f"selection must be the result of riemgmm.select; got {selection!r}.")
-    ax, criterion, handles = axes_or_new(ax), selection.criterion, {}
-    rows = sorted(selection.table, key=lambda row: row["k"])
-
-    def draw(some: list[dict[str, Any]], *style: str, **options: Any) -> Any:
-        across, up = [row["k"] for row in some], [row[criterion] for row in some]
-        return ax.plot(across, up, *style, **options)[0]
-
-    for kind in dict.fromkeys(row["covariance_type"] for row in selection.table):
-        handles[kind] = draw([row for row in rows if row["covariance_type"] == kind], ".-")
-    if unsound := [row for row in rows if not row["sound"]]:
-        handles["not sound"] = draw(unsound, "x", color="0.2", markersize=8)
-    chosen = [row for row in rows if row["chosen"]]
-    handles["chosen"] = draw(chosen, "*", color="0.2", markersize=15, fillstyle="none")
-    ax.xaxis.set_major_locator(whole_ticks())
-    title = _CRITERIA.get(criterion, f"{criterion.upper()} (lower is better)")
-    return titled(ax, "components", title, handles)
 
 
 def _by_label(values: Any) -> Mapping[Any, Any]:
