@@ -180,6 +180,8 @@ class AskTell(Versioned):
         return rows
 
     def _take_unasked(self, points: Array, values: Array) -> None:
+        if self._outcome:
+            raise RuntimeError(f"the search has ended ({self._outcome}); tell a new one instead")
         if not (np.isfinite(points).all() and self._box.holds(points)):
             raise ValueError("a point is NaN, infinite or outside the bounds; leave it out")
         # A caller who alters the points before telling them would be asked for the same for ever.

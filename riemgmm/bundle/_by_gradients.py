@@ -51,7 +51,7 @@ def fit_by_gradients(
         gradient = family.projection(q, Gaussians.join(found.slope, identity(d) - found.precision))
         noise = 2 * d * found.slope_variance + 2 * (family.dim - d) * found.precision_variance
         size, averaged = float(np.vdot(gradient, gradient)), noise * CALM_SHARE / (2 - CALM_SHARE)
-        error = math.sqrt(averaged / (2 * family.dim))
+        error = math.sqrt(noise / (2 * family.dim))
         # The last step's noise is this one's signal, and its sample may have been smaller.
         is_calm = size <= 6 * noise + 1e-18 and error < 1
         if is_calm:
@@ -69,8 +69,20 @@ def fit_by_gradients(
         if is_calm and min(wanted, MOST_PAIRS) > pairs:
             pairs, calm = math.ceil(min(4 * pairs, max(1.2 * wanted, 1.5 * pairs), MOST_PAIRS)), 0
         elif calm == CALM_STEPS:
-            return dataclasses.replace(target.fit, converged=error <= USELESS_ERROR)
+            converged = error <= USELESS_ERROR and _gradient_is_true(target, q, rng)
+            return dataclasses.replace(target.fit, converged=converged)
     return target.fit
+
+
+def _gradient_is_true(target: Target, q: Gaussian, rng: np.random.Generator) -> bool:
+    """Whether it mostly matches differences of the values, to a tenth of their size."""
+    z, directions = rng.standard_normal((2, TEST_PAIRS, len(q.mean)))
+    steps = 0.01 * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    ahead, behind = (target.log_weights(q, z + sign * steps) for sign in (1, -1))
+    # The weights include −log q, whose slope is z.
+    measured = 0.5 * (ahead - behind) - np.vecdot(z, steps)
+    errors = measured - np.vecdot(target.slopes(q, z), steps)
+    return bool(np.median(np.abs(errors)) <= 0.1 * np.median(np.abs(measured)))
 
 
 def _estimate_narrowing(

@@ -1,5 +1,6 @@
 """Decide whether a run that has come to rest has found a minimum."""
 
+import math
 from typing import Generic
 
 from riemgmm.manifolds._manifold import Point
@@ -9,6 +10,8 @@ from riemgmm.optimize._verify import Verifier
 
 # The default rule: the gradient has shrunk by this factor, and the minimum is within this length.
 SHRINKAGE, PRECISION = 1e-7, 1e-6
+# A cost whose minimum is 0 falls by more than this while its gradient shrinks a thousandfold.
+VANISHING = 1e-4
 # A run may also crawl along an edge without coming to rest, so look this often.
 EDGE_INTERVAL = 20
 
@@ -19,7 +22,9 @@ class Judge(Generic[Point]):
     """Sets the evaluator's gradient tolerance, and reviews each reason to stop.
 
     Without a given tolerance, a small gradient only prompts a measurement of the distance that is
-    left. If that is too long, the tolerance tightens by as much.
+    left. If that is too long, the tolerance tightens by as much. That distance is along the
+    gradient, where a steep direction can hide a flat one. So the gradient must also be small beside
+    the cost, unless the cost is vanishing with it.
     """
 
     def __init__(
@@ -33,6 +38,8 @@ class Judge(Generic[Point]):
         self.evaluator, self.gain_tolerance, self.verify = evaluator, gain_tolerance, verify
         self.locates = gradient_tolerance is None
         self.precision = max(PRECISION, 1e3 * start.rounding)
+        self._least_extent = PRECISION * evaluator.manifold.extent(start.point)
+        self._last_cost = 0.0
         if gradient_tolerance is None:
             gradient_tolerance = SHRINKAGE * evaluator.gradient_norm(start)
         evaluator.gradient_tolerance = gradient_tolerance
@@ -50,19 +57,36 @@ class Judge(Generic[Point]):
         stuck = reason in _STUCK
         if not ((stuck or reason.converged) and (self.verify or self.locates)):
             return reason
-        precision = self.precision
-        if stuck:  # No step helps, so ask only for the digits that the point has.
-            precision *= self.evaluator.manifold.extent(here.point)
+        extent = max(self.evaluator.manifold.extent(here.point), self._least_extent)
+        # If no step helps, ask only for the digits that the point has.
+        precision = self.precision * (extent if stuck else min(1.0, extent))
         tests = Verifier(self.evaluator, here, precision, steps > 0)
         if self.verify and (lower := tests.off_edge()):
             return lower
         if self.locates and reason is not StopReason.GAIN:
-            if (distance := tests.distance()) > precision:
-                shrinkage = min(0.5, max(1e-3, 0.5 * precision / distance))
-                self.evaluator.gradient_tolerance = shrinkage * tests.norm
-                return reason if stuck else None
+            distance = tests.distance()
+            if stuck and distance > precision:
+                return reason
+            if not stuck and not self._is_located(here, tests.norm, distance / precision, extent):
+                return None
             reason = StopReason.LOCATED
         if not (self.verify and reason.converged):
             return reason
-        lower = None if reason is StopReason.GRADIENT else tests.along_valley(self.gain_tolerance)
+        lower = (
+            None
+            if reason is StopReason.GRADIENT
+            else tests.along_valley(self.gain_tolerance, stuck)
+        )
         return lower or tests.off_saddle() or reason
+
+    def _is_located(
+        self, here: Evaluation[Point], norm: float, excess: float, extent: float
+    ) -> bool:
+        """If not, tighten the tolerance. `excess` is the distance left, over the precision."""
+        if excess <= 1:
+            cost, last, self._last_cost = abs(here.cost), self._last_cost, abs(here.cost)
+            if norm * extent <= self.precision * cost or cost < VANISHING * last:
+                return True
+            excess = norm * extent / (self.precision * cost) if cost else math.inf
+        self.evaluator.gradient_tolerance = norm * min(0.5, max(1e-3, 0.5 / excess))
+        return False

@@ -153,6 +153,9 @@ class _Loop(Generic[Point]):
             try:
                 there = next(steps)
             except StopIteration as end:
+                if end.value is StopReason.STALLED and progress.allow_for_cancellation(here):
+                    steps, reason = self.solver.steps(evaluator, here), None
+                    continue
                 reason = progress.diagnose(here) if end.value is StopReason.STALLED else end.value
                 return here, judge.review(here, reason, self._steps) or reason
             cost, lowest = there.cost, self.costs[-1]
@@ -161,7 +164,7 @@ class _Loop(Generic[Point]):
             if cost > lowest and (cost > lowest + evaluator.noise(here) or cost > ceiling):
                 reason = progress.diagnose(here)
                 continue
-            progress.rescale(here, there)
+            progress.note(here, there)
             reason = self._record(there, cost if cost < lowest else lowest)
             reason, here = reason or progress.verdict(here, there, len(self.costs)), there
             if not reason and (lower := judge.shortcut(here, self._steps)):

@@ -25,18 +25,27 @@ class Progress(Generic[Point]):
         self._abyss = -1e50 * max(abs(start.cost), self._norm)
         self._idle = self._motionless = 0
         self._last_norm, self._extent = self._norm, evaluator.manifold.extent(start.point)
-        self._largest_scale = max(abs(start.cost), self._norm * self._extent)
-        evaluator.cost_scale = min(
-            self._largest_scale, evaluator.objective.typical_cost or math.inf
-        )
+        self._terms = self._first_terms = max(abs(start.cost), self._norm * self._extent)
+        if typical := evaluator.objective.typical_cost:
+            evaluator.cost_scale = self._terms = self._first_terms = min(self._terms, typical)
 
-    def rescale(self, here: Evaluation[Point], there: Evaluation[Point]) -> None:
+    def note(self, here: Evaluation[Point], there: Evaluation[Point]) -> None:
         """Guess the size of the cost's terms from its curvature here, about ‖grad‖²/fall."""
-        evaluator, fall, norm = self._evaluator, here.cost - there.cost, self._last_norm
+        evaluator, fall, slope = (
+            self._evaluator,
+            here.cost - there.cost,
+            self._last_norm * self._extent,
+        )
         self._last_norm = evaluator.gradient_norm(there)
-        if evaluator.objective.typical_cost is None and fall > evaluator.noise(here):
-            slope = norm * self._extent
-            evaluator.cost_scale = min(self._largest_scale, slope * (slope / fall))
+        if fall > evaluator.noise(here):
+            self._terms = min(self._first_terms, slope * (slope / fall))
+
+    def allow_for_cancellation(self, here: Evaluation[Point]) -> bool:
+        """If the cost may be a difference of far larger terms, raise its noise, and say so."""
+        evaluator = self._evaluator
+        if hidden := self._terms > 100 * max(abs(here.cost), evaluator.cost_scale):
+            evaluator.cost_scale = self._terms
+        return hidden
 
     def verdict(
         self, here: Evaluation[Point], there: Evaluation[Point], iteration: int

@@ -51,9 +51,10 @@ class Verifier(Generic[Point]):
         curvature = self.manifold.inner_product(self.here.point, unit, self._difference(unit))
         return self.norm / curvature if curvature > 0 else math.inf
 
-    def along_valley(self, gain: float) -> Evaluation[Point] | None:
+    def along_valley(self, gain: float, thorough: bool) -> Evaluation[Point] | None:
         """Lower by over `gain` along Newton's step, which sees slopes that steeper ones hide."""
-        step = self._solve(self.here.gradient, 1e-3 * self.norm).vector
+        products = min(2 * self.manifold.dim, MAX_PRODUCTS) if thorough else self.products
+        step = self._solve(self.here.gradient, 1e-9 * self.norm, products).vector
         length = self.manifold.norm(self.here.point, step)
         if not length > self.precision:
             return None
@@ -81,7 +82,9 @@ class Verifier(Generic[Point]):
         manifold, point = self.manifold, self.here.point
         if not manifold.dim:
             return None
-        step = self._solve(manifold.random_tangent_vector(point, 0), 0.01 / math.sqrt(manifold.dim))
+        step = self._solve(
+            manifold.random_tangent_vector(point, 0), 0.01 / math.sqrt(manifold.dim), self.products
+        )
         length = manifold.norm(point, step.vector)
         # Without a descent behind it, the point may be an inflection, which has no curvature.
         if not length > 0 or (self.moved and step.length < 0.5 * _FAR):
@@ -94,10 +97,10 @@ class Verifier(Generic[Point]):
         length = 100 * self.precision
         return finite_difference_hessian(self.evaluator, self.here, vector, length=length)
 
-    def _solve(self, residual: Array, target: float) -> ModelStep:
+    def _solve(self, residual: Array, target: float, products: int) -> ModelStep:
         hessian = self.here.hessian if self.evaluator.objective.has_hessian else self._difference
         return truncated_cg(
-            self.manifold, self.here, hessian, _FAR, target, self.products, gradient=residual
+            self.manifold, self.here, hessian, _FAR, target, products, gradient=residual
         )
 
     def _ray(self, direction: Array) -> _Curve[Point]:

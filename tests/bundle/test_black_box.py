@@ -240,6 +240,8 @@ def test_misuse_of_ask_tell_is_refused_and_changes_nothing():
     search.tell(points, sphere(points))
     with pytest.raises(RuntimeError, match="has ended"):
         search.ask()
+    with pytest.raises(RuntimeError, match="has ended"):
+        search.tell(START + 9, -5.0)
 
 
 @pytest.mark.parametrize("n", [4, 10, 25])

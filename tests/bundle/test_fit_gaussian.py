@@ -172,8 +172,9 @@ def test_a_budget_is_kept_and_a_callback_stops(with_gradient, budget):
 
 
 def test_a_wrong_gradient_does_not_converge():
-    with pytest.warns(RuntimeWarning, match="gradient is its own"):
-        fit_gaussian(lambda x: -x @ x, [1, 1], gradient=lambda x: 2 * x, max_iterations=20, rng=0)
+    for wrong in lambda x: 2 * x, lambda x: -4 * x, lambda x: 0.5 - 2 * x:
+        with pytest.warns(RuntimeWarning, match="gradient is its own"):
+            fit_gaussian(lambda x: -x @ x, [1, 1], gradient=wrong, max_iterations=20, rng=0)
     with pytest.raises(ValueError, match=r"returned shape \(1,\).*\(2,\)"):
         fit_gaussian(lambda x: -x @ x, [1, 1], gradient=np.sum)
 

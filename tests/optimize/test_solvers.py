@@ -208,7 +208,8 @@ def test_an_exact_preconditioner_gives_the_optimum_in_one_trial(solver):
         preconditioner=lambda x, v: v / scales,
     )
     run = minimize(problem, np.full(7, 30.0), solver=solver)
-    assert (run.converged, run.iterations, run.history[-1].evaluations) == (True, 1, 2)
+    assert (run.converged, run.history[1].evaluations) == (True, 2)
+    assert run.history[1].cost < 1e-28 * run.history[0].cost
 
 
 def test_a_rough_preconditioner_undoes_bad_conditioning(solver):

@@ -7,6 +7,7 @@ from scipy.optimize import rosen, rosen_der
 
 from riemgmm.manifolds import SPD, Euclidean, Gaussian, Gaussians, Product, Simplex, Sphere, Stiefel
 from riemgmm.optimize import (
+    LBFGS,
     Problem,
     StopReason,
     TrustRegions,
@@ -143,6 +144,35 @@ def test_a_steep_variable_does_not_hide_a_flat_one(solver):
     assert run.converged or not isinstance(solver, TrustRegions)
 
 
+POWERS = np.vander(np.linspace(0, 100, 50), 5)
+HEIGHTS = np.random.default_rng(7).normal(size=50)
+STEEP = {
+    "polynomial": (
+        lambda x: np.sum((POWERS @ x - HEIGHTS) ** 2),
+        lambda x: 2 * (POWERS @ x - HEIGHTS) @ POWERS,
+        np.zeros(5),
+        np.linalg.lstsq(POWERS, HEIGHTS)[1].item(),
+    ),
+    "far start": (rosen, rosen_der, np.full(2, 1e4), 0),
+    "small minimiser": (
+        lambda x: rosen(x * 1e5),
+        lambda x: rosen_der(x * 1e5) * 1e5,
+        np.ones(2),
+        0,
+    ),
+    "tiny minimiser": (lambda x: rosen(x * 1e6), lambda x: rosen_der(x * 1e6) * 1e6, np.ones(2), 0),
+    "three scales": (lambda x: x**2 @ [1e12, 1e6, 1], lambda x: x * [2e12, 2e6, 2], np.ones(3), 0),
+}
+
+
+@pytest.mark.parametrize("name", STEEP)
+def test_a_steep_start_does_not_end_the_run_early(solver, name):
+    cost, gradient, start, least = STEEP[name]
+    run = minimize(Problem(Euclidean(len(start)), cost, gradient), start, solver=solver)
+    assert run.cost < least + 1e-8 or not run.converged
+    assert run.converged or solver != LBFGS()
+
+
 def convex_problem(rng):
     """units·Σ h(B(x − x*)) + ⟨c, x − x*⟩, its manifold, a start and the minimum, which is 0.
 
@@ -182,7 +212,7 @@ def test_converged_implies_solved_on_random_convex_problems(solver):
     converged = []
     for seed in range(40):
         problem, start, units = convex_problem(np.random.default_rng(seed))
-        run = minimize(problem, start, solver=solver, max_iterations=400)
+        run = minimize(problem, start, solver=solver)
         assert run.cost < 1e-7 * units or not run.converged, seed
         converged.append(run.converged)
     assert np.mean(converged) > 0.9
