@@ -24,8 +24,10 @@ class GaussianFit(Versioned):
 
     `elbo` is E_q[log p] + entropy(q), a lower bound on log ∫p up to the rule's error.
     `standard_error` is that of a typical entry of the whitened mean and covariance, from
-    the last sample. `evaluations` and `gradient_evaluations` count points. `pareto_k` is the tail index
-    of the importance weights p/q: the larger it is, the more of p lies where q seldom goes.
+    the last sample. `evaluations` and `gradient_evaluations` count points.
+
+    `pareto_k` is the tail index of the importance weights p/q: the larger it is, the more of p lies
+    where q seldom goes.
     """
 
     gaussian: Gaussian
