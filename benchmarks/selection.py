@@ -25,7 +25,9 @@ def main():
     ratios = []
     for data in suite.load(arguments):
         for seed in range(arguments.seeds):
-            ours, selection = suite.timed(partial(riemgmm.select, data.X, rng=seed))
+            ours, selection = suite.timed(
+                partial(riemgmm.select, data.X, covariance_types=suite.TYPES, rng=seed)
+            )
             theirs, (lowest, sound) = suite.at_better_thread_count(partial(grid, data.X, seed))
             ratios.append(theirs / ours)
             best = selection.best

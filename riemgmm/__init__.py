@@ -10,12 +10,17 @@ from riemgmm.mixture import (
     FitResult,
     FitState,
     Mixture,
+    RatioTest,
     Selection,
+    StandardErrors,
     Start,
+    Summary,
     fit,
     hellinger,
+    likelihood_ratio_test,
     mixture_error,
     select,
+    standard_errors,
 )
 
 __all__ = [
@@ -24,14 +29,19 @@ __all__ = [
     "FitResult",
     "FitState",
     "Mixture",
+    "RatioTest",
     "Selection",
+    "StandardErrors",
     "Start",
+    "Summary",
     "fit",
     "hellinger",
+    "likelihood_ratio_test",
     "manifolds",
     "mixture_error",
     "optimize",
     "select",
+    "standard_errors",
 ]
 
 

@@ -1,8 +1,10 @@
 """Gaussian mixtures: the distribution, and its fit."""
 
+from riemgmm.mixture._errors import StandardErrors, standard_errors
 from riemgmm.mixture._fit import fit
 from riemgmm.mixture._metrics import hellinger, mixture_error
 from riemgmm.mixture._mixture import Mixture
+from riemgmm.mixture._ratio_test import RatioTest, likelihood_ratio_test
 from riemgmm.mixture._result import (
     ConvergenceWarning,
     DegeneracyWarning,
@@ -11,6 +13,7 @@ from riemgmm.mixture._result import (
     Start,
 )
 from riemgmm.mixture._select import Selection, select
+from riemgmm.mixture._summary import Summary
 
 __all__ = [
     "ConvergenceWarning",
@@ -18,10 +21,15 @@ __all__ = [
     "FitResult",
     "FitState",
     "Mixture",
+    "RatioTest",
     "Selection",
+    "StandardErrors",
     "Start",
+    "Summary",
     "fit",
     "hellinger",
+    "likelihood_ratio_test",
     "mixture_error",
     "select",
+    "standard_errors",
 ]

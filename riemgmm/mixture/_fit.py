@@ -46,8 +46,8 @@ def fit(
     X is (n, d), or (n,) for one column: an array, list, DataFrame, memory map or Dask collection.
     NaN cells are missing at random.
 
-    - `covariance_type`: "full", "tied", "diag" or "spherical". By default that of a `Mixture`
-      given as `init`, or else "full".
+    - `covariance_type`: "full", "tied", "diag", "spherical", or one of mclust's 14 names, such as
+      "VEV". By default that of a `Mixture` given as `init`, or else "full".
     - `solver`: "lbfgs", "rcg", "rgd", "trust-regions" or "em".
     - `init`: by default, varied starts race. A `Mixture`, labels (n,) or responsibilities (n, k)
       are the only start, and keep their order. "kmeans", "whitened", "k-means++", "random-rows"

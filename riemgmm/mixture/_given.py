@@ -38,11 +38,7 @@ def aligned(init: Mixture, d: int, names: table.Names) -> Mixture:
 def from_mixture(init: Mixture, kind: CovarianceType) -> Parameters:
     """`init`, with its covariances averaged into the type `kind`."""
     weights = init._parameters.weights
-    blocks = init._blocks
-    if kind.block_shape(init.n_features) != blocks.shape[1:3]:
-        blocks = kind.blocks(init.covariances)
-    if kind is not init._kind:
-        blocks = kind.pool(weights, blocks)
+    blocks = kind.converted(weights, init._blocks, init._kind)
     return Parameters(weights, init.means.reshape(blocks.shape[:-1]), cholesky(blocks))
 
 
@@ -91,6 +87,11 @@ def fixed_parameters(fixed: FixedOption, init: Any, kind: CovarianceType, k: int
     values = from_mixture(init, kind).take(own)
     values.weights[:] = np.maximum(init.weights[own], SMALLEST_WEIGHT)
     blocks = np.zeros(values.factors.shape)
+    if covariances.any() and kind.is_curved:
+        raise ValueError(
+            f"fixed cannot hold covariances of type {kind.name!r}, which share only a part. "
+            f"Use covariance_type={kind.unconstrained!r}."
+        )
     if covariances.any():
         given = conforming_blocks(init._blocks[own[covariances]], init._kind, kind)
         covariances |= kind.sharers(k) > 1  # Components that share a covariance all have it fixed.

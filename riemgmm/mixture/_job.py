@@ -88,6 +88,19 @@ class Job:
         tol = default_tolerance(model, self.data) if tol is None else tol
         return Settings(solver, tol, options.max_iter, report if callback else None)
 
+    def specification(self, model: Model) -> dict[str, Any]:
+        """The options of `fit` that define `model`, as plain values."""
+        parts = ("weights", "means", "covariances") if model.fixed else ()
+        fixed = {name: np.flatnonzero(getattr(model.fixed, name)).tolist() for name in parts}
+        ridge: Any = None if self.ridge is None else self.ridge.tolist()
+        return {
+            "covariance_type": model.kind.name,
+            "fixed": {name: which for name, which in fixed.items() if which},
+            "reg_covar": dict(zip(self.data.names, ridge, strict=True))
+            if ridge and self.data.names
+            else ridge,
+        }
+
     def total(self, mixture: Mixture, operation: Operation) -> Any:
         """The weighted sum of a scoring `operation` over the rows, in one pass."""
         self.progress.tick(1)

@@ -118,7 +118,7 @@ class Mixture(Versioned):
 
     @property
     def covariance_type(self) -> str:
-        """One of "full", "tied", "diag" and "spherical"."""
+        """One of "full", "tied", "diag" and "spherical", or another of mclust's names."""
         return self._kind.name
 
     @property
@@ -192,6 +192,14 @@ class Mixture(Versioned):
         """The most probable component of each row, shape (n,)."""
         return self._labeller.apply(Scorer.predict, X, np.empty(0, np.intp))
 
+    def uncertainty(self, X: Any) -> Any:
+        """The probability that each row's label is wrong, 1 − max_j r_j, shape (n,)."""
+        return self._labeller.apply(Scorer.uncertainty, X, np.empty(0))
+
+    def label_entropy(self, X: Any) -> Any:
+        """The entropy of each row's label, −Σ_j r_j·log r_j, shape (n,)."""
+        return self._labeller.apply(Scorer.label_entropy, X, np.empty(0))
+
     def impute(self, X: Any) -> Any:
         """X with each NaN replaced by its conditional mean, in X's own shape and column order.
 
@@ -221,7 +229,9 @@ class Mixture(Versioned):
         kept = column_positions(columns, self.n_features, self._names)
         blocks = self._blocks[self._kind.block_index(kept)]
         names = self._names and tuple(self._names[i] for i in kept)
-        return self._from_blocks(self._weights, self._means[:, kept], blocks, self._kind, names)
+        whole = len(kept) == self.n_features
+        kind = self._kind if whole else COVARIANCE_TYPES[self._kind.name_of_marginal]
+        return self._from_blocks(self._weights, self._means[:, kept], blocks, kind, names)
 
     def _given(self, columns: Columns) -> tuple["Mixture", "Mixture", Array | None]:
         """The marginal of `columns`; the rest at z = 0; and the rest's loadings (k, p, q) on z."""
@@ -234,7 +244,7 @@ class Mixture(Versioned):
             return marginal, rest, None
         factors = self.marginal(np.concatenate([given, others]))._parameters.factors
         blocks = clear_of_rounding(symmetrize(factors[..., q:, q:] @ factors[..., q:, q:].mT))
-        rest = self._from_blocks(rest._weights, rest._means, blocks, self._kind, rest._names)
+        rest = self._from_blocks(rest._weights, rest._means, blocks, rest._kind, rest._names)
         return marginal, rest, factors[:, 0, q:, :q]
 
     def conditional(self, columns: Columns, values: Any) -> "Mixture":
@@ -246,7 +256,7 @@ class Mixture(Versioned):
             kernel = marginal._scorer.direct
             means = means + (loadings @ (kernel.whiteners @ (row.T - kernel.means)))[..., 0]
         weights = marginal.responsibilities(row)[0]
-        return self._from_blocks(weights, means, rest._blocks, self._kind, rest._names)
+        return self._from_blocks(weights, means, rest._blocks, rest._kind, rest._names)
 
     def regress(self, columns: Columns, X: Any) -> Any:
         """The conditional mean (n, d − q) of the other columns, for rows X (n, q) of `columns`."""

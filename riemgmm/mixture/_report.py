@@ -46,6 +46,7 @@ def build_result(job: Job, search: Search, outcome: Outcome, keep_order: bool) -
         degeneracy=_describe(held, borrows, data),
         starts=tuple(starts),
         tol=job.settings(model).tol,
+        _specification=job.specification(model),
     )
 
 

@@ -9,6 +9,7 @@ from riemgmm._arrays import Array
 from riemgmm._caching import cached_property
 from riemgmm._pickling import Versioned
 from riemgmm.mixture._mixture import Mixture
+from riemgmm.mixture._summary import Summary, summarize
 from riemgmm.optimize import Record, StopReason
 
 
@@ -96,8 +97,10 @@ class FitResult(Versioned):
     degeneracy: str
     starts: tuple[Start, ...]
     tol: float
+    # The options that define the model, for `standard_errors`.
+    _specification: dict[str, Any] = field(default_factory=dict)
 
-    _version = 2
+    _version = 3
 
     def _restore(self, state: Any, version: int) -> None:
         if not version:
@@ -106,7 +109,7 @@ class FitResult(Versioned):
             state["n_effective"] = state[
                 "n_observations"
             ]  # So that the criteria stay as they were.
-        super()._restore({"tol": math.nan} | state, version)
+        super()._restore({"tol": math.nan, "_specification": {}} | state, version)
 
     @property
     def converged(self) -> bool:
@@ -122,6 +125,20 @@ class FitResult(Versioned):
     def aic(self) -> float:
         """2p − 2·log-likelihood; lower is better."""
         return self._criteria()[1]
+
+    def summary(self, errors: Any = None) -> Summary:
+        """A table of the parameters by column name, with their `standard_errors` if given."""
+        kind, k = self.mixture._kind, self.mixture.n_components
+        heading = [
+            f"{k} components with {kind.description}, fitted to {self.n_observations:,.10g} rows",
+            f"Log-likelihood {self.log_likelihood:.3f}, {self.n_parameters} parameters, "
+            f"BIC {self.bic:.3f}" + ("" if self.converged else f"; not converged: {self.reason}"),
+            self.degeneracy,
+        ]
+        if errors is not None:
+            method, note = getattr(errors, "method", ""), getattr(errors, "note", "")
+            heading += [f"Standard errors ({method}) are in brackets.", note]
+        return summarize("\n".join(filter(None, heading)), self.mixture, errors)
 
     def _criteria(self) -> tuple[float, float]:
         counts = self.n_parameters, self.n_observations, self.n_effective

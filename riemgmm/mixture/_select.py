@@ -11,9 +11,8 @@ import numpy as np
 from riemgmm._arrays import Array
 from riemgmm._checks import choose, whole_number
 from riemgmm._pickling import Versioned
-from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
+from riemgmm.mixture._covariance import COVARIANCE_TYPES, FAMILIES, CovarianceType
 from riemgmm.mixture._data import frames
-from riemgmm.mixture._data.blocks import Part
 from riemgmm.mixture._data.rows import LocalRows
 from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._given import fixed_names
@@ -21,28 +20,55 @@ from riemgmm.mixture._job import Job, open_job
 from riemgmm.mixture._mixture import Mixture
 from riemgmm.mixture._options import Options
 from riemgmm.mixture._report import build_result, warn_about
+from riemgmm.mixture._resampling import local_rows
 from riemgmm.mixture._result import FitResult
-from riemgmm.mixture._sweep import ModelFit, sweep
+from riemgmm.mixture._sweep import ModelFit, is_small, sweep
 
 # Each criterion's factor to the scale of BIC, where lower is better.
 CRITERIA = {"bic": 1, "aic": 1, "icl": 1, "held_out": -2}
 FOLDS = 5
 # A full fit may improve a screened candidate's BIC by about this much, plus this much a row.
 MARGIN, MARGIN_PER_ROW = 10.0, 0.02
-CONTENDERS = 4
+CONTENDERS, RUNNERS_UP = 4, 3
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Selection(Versioned):
     """The `best` fit by `criterion`, and a `table` with one dict for each candidate.
 
-    Its keys are "k", "covariance_type", "log_likelihood", "penalty", "n_parameters", "bic", "aic",
-    "icl", "sound", "converged" and "chosen", and "held_out" if that is the criterion.
+    Its keys are "k", "covariance_type", "model" (mclust's name for that), "log_likelihood",
+    "penalty", "n_parameters", "bic", "aic", "icl", "sound", "converged", "screened" and "chosen",
+    and "held_out" if that is the criterion. `mixtures` has each row's mixture.
     """
 
     best: FitResult
     table: list[dict[str, Any]]
     criterion: str
+    mixtures: tuple[Mixture, ...] = ()
+
+    @property
+    def ranking(self) -> list[dict[str, Any]]:
+        """The rows of `table`, best first."""
+        return sorted(
+            self.table, key=lambda row: (not row["chosen"], _standing(row, self.criterion))
+        )
+
+    @property
+    def is_at_end(self) -> bool:
+        """Whether the winner has the largest k that was tried, or the least and not 1."""
+        sizes = {row["k"] for row in self.table}
+        return len(sizes) > 1 and self.best.mixture.n_components in {max(sizes), min(sizes)} - {1}
+
+    def mixture(self, k: int, covariance_type: str) -> Mixture:
+        """The candidate of k components and this type, or of a type that is then the same model."""
+        d = self.best.mixture.n_features
+        wanted = choose("covariance_type", covariance_type, COVARIANCE_TYPES).coinciding(k, d)
+        for row, mixture in zip(self.table, self.mixtures, strict=False):
+            if (row["k"], COVARIANCE_TYPES[row["covariance_type"]].coinciding(k, d)) == (k, wanted):
+                return mixture
+        raise ValueError(
+            f"This selection has no {covariance_type} mixture with k={k}. See its table."
+        )
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the criterion against k, with one line for each covariance type."""
@@ -51,7 +77,24 @@ class Selection(Versioned):
         return plot.selection(self, ax=ax)
 
     def __repr__(self) -> str:
-        return f"Best of {len(self.table)} candidates by {self.criterion}:\n{self.best!r}"
+        lines = [f"Best of {len(self.table)} candidates by {self.criterion}:", repr(self.best)]
+        if len(ranking := self.ranking[: 1 + RUNNERS_UP]) > 1:
+            lines.append("Runners-up:")
+        for row in ranking[1:]:
+            gap = row[self.criterion] - ranking[0][self.criterion]
+            note = ", only screened" if row.get("screened") else ""
+            lines.append(
+                f"  k={row['k']}, {row['covariance_type']}: {self.criterion} {gap:+.2f}{note}"
+            )
+        if self.is_at_end:
+            lines.append("The winner is at the end of the range of k, so widen that range.")
+        return "\n".join(lines)
+
+
+def _standing(row: dict[str, Any], criterion: str) -> tuple[float, float]:
+    """On the scale of BIC, with the number of parameters to break a tie."""
+    penalty = 0 if criterion == "held_out" else row.get("penalty", 0)
+    return CRITERIA[criterion] * row[criterion] + 2 * penalty, row["n_parameters"]
 
 
 def select(
@@ -62,15 +105,16 @@ def select(
     criterion: str = "bic",
     **options: Any,
 ) -> Selection:
-    """Fit each k in `ks` (by default 1 to 9) with each type (by default all), and choose one.
+    """Fit each k in `ks` (by default 1 to 9) with each type (by default all 14), and choose one.
 
     `criterion` is "bic", "aic", "icl" (BIC plus twice the labels' doubt, −Σ log max_j r_j) or
     "held_out" (the log-likelihood under 5-fold cross-validation). Before the first three are
     compared, each likelihood loses its "penalty": the fit's own, and one for having under ten cells
     of data for each parameter. Any k beyond the number of rows is left out.
 
-    All candidates are screened with up to 12 steps, each starting from splits of
-    the one before; those near the best are then raced and converged as by `fit`.
+    Candidates start afresh, from splits of the one before, and from each other's optima. On up to
+    4,500 rows all are converged; on more they are "screened", to a loose tolerance. Those near the
+    best are then raced as by `fit`. Types that are the same model for some k are listed once.
 
     `options` are those of `fit`. A `Mixture` as `init` gives the first components of every
     candidate, so `fixed` can hold known components while others are added.
@@ -86,27 +130,28 @@ def select(
     largest = max(kinds, key=lambda kind: kind.block_shape(2)[1])
     with open_job(X, sizes[-1], largest, chosen, fewest=sizes[0]) as job:
         sizes = [k for k in sizes if k <= job.data.survey.n_rows]
-        candidates = list(sweep(job, kinds, sizes))
+        candidates = list(sweep(job, kinds, sizes, is_small(job)))
         if criterion == "held_out" and not _cross_validate(X, job, candidates, kinds, sizes):
             criterion = "bic"
-        best = _settle(candidates, criterion, CRITERIA[criterion], job)
+        best = _settle(candidates, criterion, job)
         result = build_result(job, best.search, best.outcome, isinstance(job.init, Mixture))
     if reason := next(filter(None, (each.outcome.interrupted for each in candidates)), None):
         result = dataclasses.replace(result, reason=reason)
     warn_about(result)
     rows = [each.row | {"chosen": each is best} for each in candidates]
-    return Selection(result, rows, criterion)
+    return Selection(result, rows, criterion, tuple(each.mixture for each in candidates))
 
 
 def _kinds(names: str | Iterable[str] | None, options: Options) -> list[CovarianceType]:
     if names is None:
         holds_covariances = "covariances" in fixed_names(options.fixed)
         only = holds_covariances and isinstance(options.init, Mixture)
-        names = options.init.covariance_type if only else COVARIANCE_TYPES
-    names = [names] if isinstance(names, str) else dict.fromkeys(names)
+        names = options.init.covariance_type if only else FAMILIES
+    names = [names] if isinstance(names, str) else list(names)
     if not names:
-        raise ValueError("covariance_types is empty. Name some, or leave it out to try all four.")
-    return [choose("Each covariance type", name, COVARIANCE_TYPES) for name in names]
+        raise ValueError("covariance_types is empty. Name some, or leave it out to try all 14.")
+    kinds = [choose("Each covariance type", name, COVARIANCE_TYPES) for name in names]
+    return list(dict.fromkeys(kinds))
 
 
 def _sizes(ks: int | Iterable[int] | None, options: Options) -> list[int]:
@@ -122,22 +167,20 @@ def _sizes(ks: int | Iterable[int] | None, options: Options) -> list[int]:
     return sizes
 
 
-def _settle(candidates: list[ModelFit], criterion: str, sign: int, job: Job) -> ModelFit:
+def _settle(candidates: list[ModelFit], criterion: str, job: Job) -> ModelFit:
     """The winner, after a full fit of it and of its closest rivals."""
     margin = MARGIN + MARGIN_PER_ROW * max(
         job.data.survey.total_weight, job.data.survey.n_effective
     )
 
     def standing(candidate: ModelFit) -> tuple[float, float]:
-        row = candidate.row
-        penalty = 0 if criterion == "held_out" else row["penalty"]
-        return sign * row[criterion] + 2 * penalty, row["n_parameters"]
+        return _standing(candidate.row, criterion)
 
     while True:
         ranked = sorted(candidates, key=standing)
         limit = standing(ranked[0])[0] + margin
         rivals = ranked[: 1 if criterion == "held_out" else CONTENDERS]
-        waiting = [c for c in rivals if c.screened and standing(c)[0] <= limit]
+        waiting = [c for c in rivals if not c.raced and standing(c)[0] <= limit]
         # Growing by splits can find an optimum one component late, so try one fewer as well.
         fewer = ranked[0].row["k"] - 1, ranked[0].row["covariance_type"]
         waiting += [
@@ -145,13 +188,15 @@ def _settle(candidates: list[ModelFit], criterion: str, sign: int, job: Job) -> 
         ]
         if not waiting or any(each.outcome.interrupted for each in candidates):
             return ranked[0]
-        waiting[0].converge()
+        waiting[0].refit()
 
 
-def _folds(rows: LocalRows, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+def _folds(weights: Array, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
     """Weights to fit and to score. A row that counts several times is dealt out as its repeats."""
-    weights = np.concatenate(list(rows.map(Part.row_weights)))
-    repeats, home = np.floor(np.clip(weights - 1, 0, 2**53)).astype(np.int64), np.zeros(rows.n)
+    repeats, home = (
+        np.floor(np.clip(weights - 1, 0, 2**53)).astype(np.int64),
+        np.zeros(len(weights)),
+    )
     home[weights > 0], first = rng.permutation(np.count_nonzero(weights)) % FOLDS, weights - repeats
     for fold in range(FOLDS):
         dealt = rng.binomial(repeats, 1 / (FOLDS - fold))
@@ -164,12 +209,11 @@ def _cross_validate(
     X: Any, job: Job, candidates: list[ModelFit], kinds: list[CovarianceType], sizes: list[int]
 ) -> bool:
     """Add the "held_out" scores to the table, and say so, unless time runs out first."""
-    rows = job.data.rows
-    assert isinstance(rows, LocalRows)
+    rows, weights = local_rows(job, "criterion='held_out'")
     if (n_rows := job.data.survey.n_rows) < 2 * max(sizes[-1], FOLDS):
         raise ValueError(f"{n_rows} rows are too few for criterion='held_out'. Use 'bic'.")
     scores = np.zeros(len(candidates))
-    for fitted, scored in _folds(rows, job.workspace.rng):
+    for fitted, scored in _folds(weights, job.workspace.rng):
         options = dataclasses.replace(
             job.options,
             sample_weight=fitted,
@@ -178,8 +222,10 @@ def _cross_validate(
             max_time=job.progress.time_left,
         )
         with open_job(X, sizes[-1], kinds[0], options, fewest=sizes[-1]) as fold:
-            held_out = LocalRows(rows.X, scored, rows.workers)
-            for i, rival in enumerate(islice(sweep(fold, kinds, sizes), len(scores))):
+            held_out = LocalRows(rows, scored, job.data.workers)
+            for i, rival in enumerate(
+                islice(sweep(fold, kinds, sizes, converge=False), len(scores))
+            ):
                 if rival.outcome.interrupted:
                     return False
                 if scored.any():

@@ -275,7 +275,9 @@ class GaussianMixture(Versioned, sklearn_mixture.GaussianMixture):  # type: igno
 
     def _publish(self, mixture: Mixture, kind: CovarianceType, X: Array) -> None:
         blocks, factors = mixture._blocks, mixture._parameters.factors
-        if mixture._kind != kind:  # Spherical but for constant columns, whose variance is common.
+        if (
+            mixture._kind != kind and kind.shape == "I"
+        ):  # Spherical but for constant columns, whose variance is common.
             varying = [np.argmax((abs(X - mixture.means[0]) > 0).any(0))]
             blocks, factors = blocks[:, varying], factors[:, varying]
         roots = invert_lower(factors).mT

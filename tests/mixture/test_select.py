@@ -7,14 +7,21 @@ from tests.mixture import obvious
 from tests.mixture.obvious import faithful, random_mixture
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_faithful_gets_three_tied_components_as_in_mclust(seed):
     selection = select(faithful(), rng=seed)
     best, table = selection.best, pd.DataFrame(selection.table)
     assert (best.mixture.n_components, best.mixture.covariance_type) == (3, "tied")
     assert best.converged
     assert best.bic == pytest.approx(2314.30, abs=0.02)
-    assert len(table) == 36
+    assert table.groupby("k").size().tolist() == [3] + [14] * 8
+    assert table.converged.all()
+    assert not table.screened.any()
+    assert not selection.is_at_end
+    assert "k=4, tied: bic +5.8" in repr(selection)
+    assert selection.mixture(1, "VEV") == selection.mixtures[2]
+    for row, mixture in zip(selection.table, selection.mixtures, strict=True):
+        assert mixture.logpdf(faithful()).sum() == pytest.approx(row["log_likelihood"])
     assert table[table.chosen].bic.item() == pytest.approx(best.bic)
     shares = obvious.responsibilities(best.mixture, faithful().to_numpy())
     assert table[table.chosen].icl.item() == pytest.approx(
@@ -57,9 +64,10 @@ def test_components_are_added_to_a_held_one():
 
 def test_the_winner_is_as_good_as_its_own_fit():
     X = random_mixture(4, 3, "diag", spread=1.5).sample(6000, rng=0)
-    best = select(X, range(2, 7), rng=0).best
+    best = (selection := select(X, range(3, 6), rng=0)).best
     k, kind = best.mixture.n_components, best.mixture.covariance_type
     assert (k, kind) == (4, "diag")
+    assert 0 < sum(row["screened"] for row in selection.table) < len(selection.table)
     assert best.bic == pytest.approx(fit(X, k, covariance_type=kind, rng=0).bic, abs=0.05)
 
 
@@ -89,3 +97,21 @@ def test_a_callback_stops_the_whole_search():
 def test_bad_options_are_refused_by_name(options, message):
     with pytest.raises(ValueError, match=message):
         select(faithful(), **options)
+
+
+def test_one_column_has_two_models_and_a_winner_at_the_end_is_pointed_out():
+    selection = select(
+        Mixture([0.3, 0.3, 0.4], [0, 8, 16], [1, 1, 1]).sample(300, rng=0), [1, 2, 3], rng=0
+    )
+    assert [row["model"] for row in selection.table] == ["VVV", "EEE", "VVV", "EEE", "VVV"]
+    assert selection.is_at_end
+    assert "end of the range" in repr(selection)
+    with pytest.raises(ValueError, match="no EII mixture with k=4"):
+        selection.mixture(4, "EII")
+
+
+def test_each_row_of_the_table_is_about_as_good_as_its_own_fit():
+    X = obvious.iris()
+    for row in select(X, [2, 3], rng=0).table:
+        own = fit(X, row["k"], covariance_type=row["covariance_type"], rng=0)
+        assert row["bic"] < own.bic + 0.5

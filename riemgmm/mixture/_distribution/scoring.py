@@ -90,6 +90,18 @@ class Scorer:
         """Shape (b, k)."""
         return normalize(self._comparable(block, self._log_joint(block))).T
 
+    def uncertainty(self, block: Block) -> Array:
+        """Shape (b,). Summing the other shares keeps the digits of a small one."""
+        others: Array = np.sort(self.responsibilities(block))[:, :-1].sum(1)
+        return others
+
+    def label_entropy(self, block: Block) -> Array:
+        """Shape (b,)."""
+        from scipy.special import entr
+
+        entropies: Array = entr(self.responsibilities(block)).sum(1)
+        return entropies
+
     def predict(self, block: Block) -> Array:
         """Shape (b,)."""
         log_joint = self._comparable(block, self._log_joint(block))

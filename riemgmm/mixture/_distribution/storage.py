@@ -11,12 +11,12 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm._checks import choose
-from riemgmm.mixture._covariance import COVARIANCE_TYPES
+from riemgmm.mixture._covariance import COVARIANCE_TYPES, PLAIN_TYPES
 from riemgmm.mixture._data.table import Names
 from riemgmm.mixture._distribution.validation import Checked, check_blocks, finite
 
 FORMAT = "riemgmm.Mixture"
-VERSION = 1
+VERSIONS = (1, 2)
 ARRAYS = ("weights", "means", "covariances")
 KEYS = {"format", "version", "covariance_type", "column_names", *ARRAYS}
 
@@ -32,7 +32,8 @@ def write(
     """Write beside `path`, then replace it in one step. `covariances` are compact."""
     record = {
         "format": FORMAT,
-        "version": VERSION,
+        # Older releases can read whatever version 1 can hold.
+        "version": 1 if covariance_type in PLAIN_TYPES else 2,
         "covariance_type": covariance_type,
         "column_names": names,
         "weights": weights.tolist(),
@@ -67,15 +68,16 @@ def read(path: str | os.PathLike[str]) -> Checked:
         ) from error
     if not isinstance(record, dict) or record.get("format") != FORMAT:
         raise ValueError(f"{path} is not a file from Mixture.save: it lacks the format {FORMAT!r}.")
-    if type(record.get("version")) is not int or record["version"] != VERSION:
+    if type(record.get("version")) is not int or record["version"] not in VERSIONS:
         raise ValueError(
-            f"{path} has format version {record.get('version')!r}, and this riemgmm reads version "
-            f"{VERSION}. Upgrade riemgmm to open a newer file."
+            f"{path} has format version {record.get('version')!r}, and this riemgmm reads "
+            f"versions up to {VERSIONS[-1]}. Upgrade riemgmm to open a newer file."
         )
     try:
         if extra := set(record) - KEYS:
             raise ValueError(f"It has the unknown keys {sorted(extra)}")
-        kind = choose("covariance_type", record["covariance_type"], COVARIANCE_TYPES)
+        kinds = PLAIN_TYPES if record["version"] == 1 else COVARIANCE_TYPES
+        kind = choose("covariance_type", record["covariance_type"], kinds)
         weights, means, covariances = (_numbers(record, key) for key in ARRAYS)
         if means.ndim != 2 or covariances.shape != kind.compact_shape(*means.shape):
             raise ValueError(

@@ -58,7 +58,12 @@ def check_parameters(
             f"For means of shape {means.shape}, {kind.name!r} covariances must have shape "
             f"{shapes}; got {covariances.shape}."
         )
-    return check_blocks(weights, means, blocks, kind, names)
+    checked = check_blocks(weights, means, blocks, kind, names)
+    if kind.is_curved:
+        factors = cholesky(checked[2])
+        nearest = kind.nearest(factors, np.ones(k), factors)
+        _check_equal(nearest @ nearest.mT, checked[2], kind)
+    return checked
 
 
 def conforming_blocks(blocks: Array, source: CovarianceType, kind: CovarianceType) -> Array:
@@ -70,6 +75,11 @@ def conforming_blocks(blocks: Array, source: CovarianceType, kind: CovarianceTyp
         blocks = source.matrices(blocks)
         found = np.broadcast_to(kind.distinct(own := kind.blocks(blocks)), own.shape)
         rebuilt = kind.matrices(found)
+    _check_equal(rebuilt, blocks, kind)
+    return found
+
+
+def _check_equal(rebuilt: Array, blocks: Array, kind: CovarianceType) -> None:
     scales = np.sqrt(abs(diagonals(blocks)))
     differ = (abs(rebuilt - blocks) > TOLERANCE * outer(scales, scales)).reshape(len(blocks), -1)
     if len(wrong := np.flatnonzero(differ.any(1))):
@@ -77,7 +87,6 @@ def conforming_blocks(blocks: Array, source: CovarianceType, kind: CovarianceTyp
             f"The covariances of components {wrong.tolist()} are not of type {kind.name!r}. "
             "Pass covariance_type='full', or make them so."
         )
-    return found
 
 
 def check_blocks(

@@ -51,7 +51,7 @@ def descend(
     stages = _Stages(objective, settings, escape)
     run = minimize(
         objective,
-        objective.point(start),
+        objective.point(penalised.model.conform(start)),
         solver=stages,
         gradient_tolerance=0.0,
         gain_tolerance=max(settings.tol, math.ulp(0)),

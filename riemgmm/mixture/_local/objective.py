@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from riemgmm._arrays import Array, identity, matvec
+from riemgmm._arrays import Array, identity
 from riemgmm._caching import cached_property
 from riemgmm.manifolds import Gaussians, Product, Sphere
 from riemgmm.manifolds._product import Points
@@ -145,11 +145,23 @@ class MixtureEvaluation(Evaluation[Points]):
     def precondition(self, vector: Array) -> Array:
         """Divide by the curvature that known labels would give: a unit step is then EM's."""
         scaled: Array = self._inverse_curvatures * vector
+        self._keep_to_type(scaled)
         if (active := self.found.barrier.active) is not None:
             # The barrier is κ times stiffer than the likelihood in the directions that it holds.
-            _, S = Gaussians.split(self.objective.manifold.split(scaled)[1])
+            S = self._covariance_part(scaled)
             S -= self.objective.penalised.floor.onset * (active @ S @ active)
+            self._keep_to_type(scaled)
         return scaled
+
+    def _covariance_part(self, vector: Array) -> Array:
+        return Gaussians.split(self.objective.manifold.split(vector)[1])[1]
+
+    def _keep_to_type(self, scaled: Array) -> None:
+        """Fit each Equal part across the components, in place, with their rows as weights."""
+        if (components := self.objective.components).is_curved:
+            weights = 1 / self._covariance_part(self._inverse_curvatures)[:, 0, 0, 0]
+            S = self._covariance_part(scaled)
+            S[...] = components.tangents(self.point[1]).project(S, weights)
 
     @cached_property
     def gain(self) -> float:
@@ -171,7 +183,7 @@ class MixtureEvaluation(Evaluation[Points]):
         if found.barrier.active is not None or found.borrowed is not None:
             return finite_difference_hessian(Evaluator(objective), self, vector)
         v, W = objective.manifold.split(vector)
-        m, S = Gaussians.split(W)
+        _, S = Gaussians.split(W)
         log_weights, forms = np.zeros((2, objective.model.k)), W.copy()
         log_weights[:, objective.free] = 2 * v / u
         forms[..., -1, -1] = -S.trace(0, -2, -1)
@@ -182,10 +194,9 @@ class MixtureEvaluation(Evaluation[Points]):
         on_sphere = derivatives.sphere_hessian(u, v, self._counts, rates[objective.free, 0, -1, -1])
         product = derivatives.gaussian_hessian(W, self._products, rates)
         if not objective.components.is_whole:
-            # The submanifold bends: the part G of the gradient normal to it adds ½Gm to H_m.
             ambient = derivatives.gaussian_gradient(self._products)
-            _, normal = Gaussians.split(ambient - objective.components.restrict(gaussians, ambient))
-            product += Gaussians.join(0.5 * matvec(normal, m), np.zeros_like(normal))
+            normal = ambient - objective.components.restrict(gaussians, ambient)
+            product += objective.components.bending(gaussians, W, normal)
         return Product.join([on_sphere, objective.components.restrict(gaussians, product)])
 
     def em_point(self) -> Points:

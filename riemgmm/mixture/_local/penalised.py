@@ -109,11 +109,18 @@ class PenalisedLikelihood:
         spreads = share(second - moments.first * shifts.mT) / totals
         sizes = abs(diagonals(share(second) / totals)).max(-1, keepdims=True)
         least = moments.error * (1 + sizes) + 1e-14 * sizes
-        spreads = self.floor.lift(spreads, found.barrier.whitened, share(counts) / totals, least)
+        own = share(counts) / totals
+        lifted = self.floor.lift(spreads, found.barrier.whitened, own, least)
+        if model.kind.shape == "E" and model.kind.is_curved and not self.floor.is_ridge:
+            # One narrow sample need not bring an Equal shape to the bound, so lift it only there.
+            held = (
+                np.zeros(1) if found.barrier.cost is None else found.barrier.cost[..., None, None]
+            )
+            lifted = np.where(held > 0, lifted, spreads)
+        roots = product(factors, safe_cholesky(lifted, least))
+        roots = model.kind.nearest(roots, totals[..., 0, 0, 0], factors)
         moved = means + product(factors, shifts)[..., 0]
-        return model.constrain(
-            Parameters(moments.counts, moved, product(factors, safe_cholesky(spreads, least)))
-        )
+        return model.constrain(Parameters(moments.counts, moved, roots))
 
     def seems_sound(self, found: EStep) -> Array:
         """Whether no component (...) is degenerate, from the barrier's charges alone."""

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from riemgmm._arrays import Array, from_spectrum, identity, invert_lower, product
+from riemgmm._arrays import Array, from_spectrum, identity, invert_lower, matvec, outer
 from riemgmm.manifolds import DotProductManifold, Gaussian, Gaussians, Manifold
+from riemgmm.mixture._covariance.structure import Tangents
 from riemgmm.mixture._local.mean_manifold import move
 from riemgmm.mixture._model.model import Model
 
@@ -13,7 +14,8 @@ from riemgmm.mixture._model.model import Model
 class Components(Gaussians):
     """A model's k × g Gaussian blocks, with the metric that they inherit.
 
-    Its tangents have S equal along the shared axis, and m or S zero where a parameter is fixed.
+    Its tangents have the S that the covariance type allows, and m or S zero where a parameter is
+    fixed.
     """
 
     def __init__(self, model: Model) -> None:
@@ -22,16 +24,30 @@ class Components(Gaussians):
         self.kind, self.fixed = model.kind, model.fixed
         free = model.kind.n_parameters(model.k, model.d) + model.k * model.d
         self.is_whole = model.fixed is None and free == self.dim
+        self.is_curved = model.kind.is_curved and free < self.dim
+        self.transport_is_projection, self.transport_is_isometric = (
+            self.is_curved,
+            not self.is_curved,
+        )
+        self._known: tuple[Tangents, ...] = ()
 
     def as_point(self, point: Any) -> Gaussian:
         return Gaussian(*point)
+
+    def tangents(self, point: Gaussian) -> Tangents:
+        """Those of the covariances. A solver asks much about the same two points."""
+        for known in self._known:
+            if known.factors is point.cholesky:
+                return known
+        self._known = (self.kind.tangents(point.cholesky), *self._known[:1])
+        return self._known[0]
 
     def restrict(self, point: Gaussian, vector: Array) -> Array:
         """Project a tangent of `Gaussians` on this submanifold."""
         if self.is_whole:
             return vector
         tangent = vector.copy()
-        tangent[..., :-1, :-1] = self.kind.share(vector[..., :-1, :-1])
+        tangent[..., :-1, :-1] = self.tangents(point).project(vector[..., :-1, :-1])
         if self.fixed is not None:
             tangent[self.fixed.covariances, :, :-1, :-1] = 0
             tangent[self.fixed.means, :, -1, :] = tangent[self.fixed.means, :, :, -1] = 0
@@ -41,11 +57,38 @@ class Components(Gaussians):
         return self.restrict(point, super().projection(point, vector))
 
     def retraction(self, point: Gaussian, vector: Array) -> Gaussian:
-        """b = m and B = I + S + ½S²: a mean's step must not change a shared or fixed covariance."""
+        """The mean moves by Lm. Its step must not change a shared or fixed covariance."""
         m, S = self.split(vector)
-        # Rounding in a solver's sums must not part the copies of a shared block.
-        S = self.kind.share(S)
-        return point.moved(m, identity(self.d) + S + 0.5 * product(S, S))
+        return Gaussian(point.mean + matvec(point.cholesky, m), self.tangents(point).retract(S))
+
+    def second_order_retraction(self, point: Gaussian, vector: Array) -> Gaussian:
+        """`retraction`, less the tangent part of its acceleration beyond a geodesic's."""
+        (m, S), whitener = self.split(vector), invert_lower(point.cholesky)
+        ahead, behind = (whitener @ self.tangents(point).retract(sign * S) for sign in (1, -1))
+        bend = ahead @ ahead.mT + behind @ behind.mT - 2 * identity(self.d)
+        excess = self.join(-matvec(S, m), bend - S @ S + outer(m, m))
+        return self.retraction(point, vector - 0.5 * self.projection(point, excess))
+
+    def transport(self, point_a: Gaussian, point_b: Gaussian, vector: Array) -> Array:
+        return self.restrict(point_b, vector) if self.is_curved else vector
+
+    def transport_stack(self, point_a: Gaussian, point_b: Gaussian, stack: Array) -> None:
+        if self.is_curved:
+            Manifold.transport_stack(self, point_a, point_b, stack)
+
+    def bending(self, point: Gaussian, vector: Array, normal: Array) -> Array:
+        """What the `normal` part G of a gradient adds to the Hessian's product, before `restrict`.
+
+        That is ½Gm for the means, and the projection's own derivative along S applied to G. The
+        frame L(I + tS/2) is parallel to first order, so a central difference gives ten digits.
+        """
+        (m, S), (_, G) = self.split(vector), self.split(normal)
+        change = np.zeros_like(G)
+        if self.is_curved and (size := float(abs(S).max())):
+            for t in 1e-5 / size, -1e-5 / size:
+                frames = point.cholesky @ (identity(self.d) + 0.5 * t * S)
+                change += self.kind.tangents(frames).project(G) / (2 * t)
+        return self.join(0.5 * matvec(G, m), change)
 
 
 class ConstrainedComponents(Components):
@@ -58,7 +101,8 @@ class ConstrainedComponents(Components):
 
     def __init__(self, model: Model, means: Manifold[Array]) -> None:
         super().__init__(model)
-        self.means, self.transport_is_isometric = means, False
+        self.means = means
+        self.transport_is_isometric = self.transport_is_projection = False
         self._last: tuple[Gaussian, Array, Array] | None = None
 
     def _operators(self, point: Gaussian) -> tuple[Array, Array]:
@@ -117,9 +161,11 @@ class ConstrainedComponents(Components):
         return Gaussian(np.reshape(means, point.mean.shape), factors)
 
     def transport(self, point_a: Gaussian, point_b: Gaussian, vector: Array) -> Array:
+        vector = Components.restrict(self, point_b, vector) if self.is_curved else vector
         return self._on_means(self._operators(point_b)[0], vector)
 
     def transport_stack(self, point_a: Gaussian, point_b: Gaussian, stack: Array) -> None:
+        super().transport_stack(point_a, point_b, stack)
         m, _ = self.split(stack)
         carried = self._operators(point_b)[0] @ m.reshape(*m.shape[:2], -1, 1)
         stack[..., -1, :-1] = stack[..., :-1, -1] = carried.reshape(m.shape)

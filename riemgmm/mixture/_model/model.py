@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riemgmm._arrays import Array
+from riemgmm._arrays import Array, cholesky, clear_of_rounding
 from riemgmm.manifolds import Manifold
 from riemgmm.mixture._covariance import CovarianceType
 from riemgmm.mixture._model.parameters import SMALLEST_WEIGHT, Parameters
@@ -47,6 +47,19 @@ class Model:
     def free_covariances(self) -> Array:
         """The mask (k,) of the covariances that are fitted."""
         return np.ones(self.k, bool) if self.fixed is None else ~self.fixed.covariances
+
+    def adopt(self, parameters: Parameters, source: CovarianceType) -> Parameters:
+        """A start from k components of the type `source`. `conform`, or an M-step, finishes it."""
+        weights, means, factors = parameters
+        if source is not self.kind:
+            blocks = self.kind.converted(weights, parameters.gaussians.covariance, source)
+            factors = cholesky(clear_of_rounding(blocks))
+        return self.constrain(Parameters(weights, means.reshape(factors.shape[:-1]), factors))
+
+    def conform(self, parameters: Parameters) -> Parameters:
+        """`parameters`, which have been through `share`, with covariances of the model's type."""
+        weights, _, factors = parameters
+        return parameters._replace(factors=self.kind.nearest(factors, weights, factors))
 
     def constrain(self, parameters: Parameters) -> Parameters:
         """`parameters` with the fixed values put back, and weights that sum to 1."""

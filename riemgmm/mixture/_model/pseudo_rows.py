@@ -56,7 +56,7 @@ class PseudoRows:
         self, model: Model, whiteners: Array, counts: Array, incomplete: Array | None
     ) -> Borrowed | None:
         """The penalty for L⁻¹ (..., k, g, e, e) and the shares N (..., k); None if it is zero."""
-        enough, sharers = 2 * whiteners.shape[-1] + 1, model.kind.sharers(model.k)
+        enough, sharers = model.kind.rows_needed(model.k, model.d), model.kind.sharers(model.k)
         if incomplete is None and self.n * counts.min() >= enough:
             return None
         shares = _pooled_shares(model, counts)

@@ -17,7 +17,9 @@ def merit(objective: PenalisedLikelihood, found: EStep) -> Array:
     model, e = objective.model, found.parameters.means.shape[-1]
     assert objective.pseudo_rows is not None
     rows = objective.pseudo_rows.n * model.kind.sharers(model.k) / model.k
-    plenty = rows >= ROWS_PER_COLUMN * e or not model.free_covariances.any()
+    # An Equal orientation rests on all the rows, and the rest has few parameters.
+    pooled = model.kind.is_curved and model.kind.orientation != "V"
+    plenty = pooled or rows >= ROWS_PER_COLUMN * e or not model.free_covariances.any()
     return found.value if plenty else log_evidence(objective, found)
 
 

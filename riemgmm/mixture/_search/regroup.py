@@ -38,8 +38,8 @@ def regroup(search: Search, leader: Candidate) -> Candidate:
 
 def _enough(search: Search) -> float:
     """The weight from which a component borrows no rows in the sample."""
-    _, e = search.model.kind.block_shape(search.model.d)
-    return (2 * e + 1) / (search.n_sampled * search.model.kind.sharers(search.model.k))
+    kind, k = search.model.kind, search.model.k
+    return kind.rows_needed(k, search.model.d) / (search.n_sampled * kind.sharers(k))
 
 
 def _partners(parameters: Parameters) -> tuple[set[tuple[int, int]], Array]:

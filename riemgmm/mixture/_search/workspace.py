@@ -30,6 +30,7 @@ class Workspace:
 
     def __init__(self, data: Dataset, rng: np.random.Generator, meter: Meter) -> None:
         self.data, self.rng, self.meter = data, rng, meter
+        self._pooled: dict[int, Array] = {}
         self.all_rows = self.passes_over(data.merged_rows)
 
     def passes_over(self, rows: Rows) -> Likelihood:
@@ -50,6 +51,12 @@ class Workspace:
     def views(self) -> Views:
         """The sample, as the starts see it."""
         return Views(self.data)
+
+    def pooled_variances(self, k: int) -> Array:
+        """Those (d,) of a partition into k, which every covariance type shares."""
+        if k not in self._pooled:
+            self._pooled[k] = pooled_variances(self.views, k)
+        return self._pooled[k]
 
 
 class Search:
@@ -130,6 +137,6 @@ def _pooled(workspace: Workspace, model: Model, floor: Floor) -> Array:
     """The diagonal of T, shape (g, e): of the model's type, and nowhere under the floor."""
     data, shape = workspace.data, (1, *floor.variances.shape, 1)
     least = np.where(data.constant[data.columns], 0, data.resolution.scale**2)
-    variances = np.maximum(pooled_variances(workspace.views, model.k), least).reshape(shape)
+    variances = np.maximum(workspace.pooled_variances(model.k), least).reshape(shape)
     pooled: Array = np.maximum(model.kind.share(variances)[0, ..., 0], floor.variances)
     return pooled
