@@ -7,6 +7,7 @@ from riemgmm import manifolds, optimize
 from riemgmm.mixture import (
     ConvergenceWarning,
     DegeneracyWarning,
+    FactorMixture,
     FitResult,
     FitState,
     Mixture,
@@ -26,6 +27,7 @@ from riemgmm.mixture import (
 __all__ = [
     "ConvergenceWarning",
     "DegeneracyWarning",
+    "FactorMixture",
     "FitResult",
     "FitState",
     "Mixture",

@@ -17,7 +17,16 @@ PACKAGES = {
     "plot": 4,
     "sklearn": 4,
 }
-LAYERS = ["_data", "_covariance", "_model", "_estep", "_distribution", "_local", "_search"]
+LAYERS = [
+    "_data",
+    "_covariance",
+    "_model",
+    "_estep",
+    "_distribution",
+    "_local",
+    "_search",
+    "_factor",
+]
 
 
 def imports(path):

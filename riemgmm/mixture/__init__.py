@@ -1,6 +1,7 @@
 """Gaussian mixtures: the distribution, and its fit."""
 
 from riemgmm.mixture._errors import StandardErrors, standard_errors
+from riemgmm.mixture._factor_mixture import FactorMixture
 from riemgmm.mixture._fit import fit
 from riemgmm.mixture._metrics import hellinger, mixture_error
 from riemgmm.mixture._mixture import Mixture
@@ -18,6 +19,7 @@ from riemgmm.mixture._summary import Summary
 __all__ = [
     "ConvergenceWarning",
     "DegeneracyWarning",
+    "FactorMixture",
     "FitResult",
     "FitState",
     "Mixture",

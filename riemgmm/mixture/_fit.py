@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from riemgmm._arrays import Array, Seed
-from riemgmm._checks import choose, whole_number
+from riemgmm._checks import check_choice, whole_number
 from riemgmm.manifolds import Manifold
 from riemgmm.mixture import _given as given
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
 from riemgmm.mixture._data import frames, table
+from riemgmm.mixture._factor_fit import NOISE, fit_factors
 from riemgmm.mixture._job import Job, open_job
 from riemgmm.mixture._mixture import Mixture
 from riemgmm.mixture._model.parameters import Parameters
@@ -26,6 +27,7 @@ def fit(
     k: int,
     *,
     covariance_type: str | None = None,
+    rank: int | None = None,
     solver: str = Options.solver,
     init: Any = None,
     n_init: int | None = None,
@@ -46,8 +48,10 @@ def fit(
     X is (n, d), or (n,) for one column: an array, list, DataFrame, memory map or Dask collection.
     NaN cells are missing at random.
 
-    - `covariance_type`: "full", "tied", "diag", "spherical", or one of mclust's 14 names, such as
-      "VEV". By default that of a `Mixture` given as `init`, or else "full".
+    - `covariance_type`: "full", "tied", "diag", "spherical", one of mclust's 14 names such as
+      "VEV", or "factor". By default that of a `Mixture` given as `init`, or else "full".
+    - `rank`: with `covariance_type="factor"`, the number of factors q in Σ = ΛΛᵀ + Ψ. The mixture
+      is then a `FactorMixture`.
     - `solver`: "lbfgs", "rcg", "rgd", "trust-regions" or "em".
     - `init`: by default, varied starts race. A `Mixture`, labels (n,) or responsibilities (n, k)
       are the only start, and keep their order. "kmeans", "whitened", "k-means++", "random-rows"
@@ -72,7 +76,9 @@ def fit(
     k = whole_number("k", k, 1)
     if covariance_type is None:
         covariance_type = init.covariance_type if isinstance(init, Mixture) else "full"
-    kind = choose("covariance_type", covariance_type, COVARIANCE_TYPES)
+    check_choice("covariance_type", covariance_type, [*COVARIANCE_TYPES, "factor"])
+    if rank is not None and covariance_type != "factor":
+        raise ValueError("rank is for factor analysers. Pass covariance_type='factor', or no rank.")
     options = Options(
         solver=solver,
         init=init,
@@ -89,7 +95,12 @@ def fit(
         n_threads=n_threads,
         rng=rng,
     )
-    result = fit_quietly(X, k, kind, options)
+    if covariance_type == "factor":
+        _check_init(X, k, init)
+        with open_job(X, k, NOISE, options) as job:
+            result = fit_factors(job, k, rank)
+    else:
+        result = fit_quietly(X, k, COVARIANCE_TYPES[covariance_type], options)
     warn_about(result)
     return result
 
@@ -100,11 +111,7 @@ def fit_quietly(
     """`fit` without its warnings. `names` labels the columns of an array."""
     init = options.init
     raced = init is None or isinstance(init, str)
-    if isinstance(init, Mixture) and init.n_components != k:
-        raise ValueError(f"init has {init.n_components} components, but k is {k}. They must match.")
-    if not raced and not isinstance(init, Mixture) and (frames.is_dask(X) or frames.is_dask(init)):
-        raise ValueError("With Dask, init cannot be labels or responsibilities. Pass a Mixture.")
-    table.check_same_order(X, init, "init")
+    _check_init(X, k, init)
     with open_job(X, k, kind, options, names) as job:
         search = job.search(kind, k)
         settings = job.settings(search.model)
@@ -113,6 +120,14 @@ def fit_quietly(
         else:
             outcome = finish(search, settings, [Candidate("given", _given_start(job, search))])
         return build_result(job, search, outcome, keep_order=not raced)
+
+
+def _check_init(X: Any, k: int, init: Any) -> None:
+    if isinstance(init, Mixture) and init.n_components != k:
+        raise ValueError(f"init has {init.n_components} components, but k is {k}. They must match.")
+    if not isinstance(init, str | Mixture | None) and (frames.is_dask(X) or frames.is_dask(init)):
+        raise ValueError("With Dask, init cannot be labels or responsibilities. Pass a Mixture.")
+    table.check_same_order(X, init, "init")
 
 
 def _given_start(job: Job, search: Search) -> Parameters:

@@ -1,6 +1,6 @@
 """What the caller supplies of the answer: a start, and the parameters to fix."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -102,9 +102,8 @@ def fixed_parameters(fixed: FixedOption, init: Any, kind: CovarianceType, k: int
     return Fixed(weights, means, covariances, values, blocks)
 
 
-def from_memberships(init: Any, in_order: PenalisedLikelihood, views: Views) -> Parameters:
-    """The M-step of labels (n,) or responsibilities (n, k), on the rows in the caller's order."""
-    n, k = in_order.likelihood.rows.n, in_order.model.k
+def memberships(init: Any, n: int, k: int) -> Callable[[Block], Array]:
+    """From labels (n,) or responsibilities (n, k), a function that gives a block's, (k, b)."""
     values = np.asarray(init)
     if values.shape == (n,):
         if values.dtype == object and not all(isinstance(v, str) for v in values):
@@ -133,6 +132,13 @@ def from_memberships(init: Any, in_order: PenalisedLikelihood, views: Views) -> 
         )
         return shares.T
 
+    return given
+
+
+def from_memberships(init: Any, in_order: PenalisedLikelihood, views: Views) -> Parameters:
+    """The M-step of labels (n,) or responsibilities (n, k), on the rows in the caller's order."""
+    k = in_order.model.k
+    given = memberships(init, in_order.likelihood.rows.n, k)
     start = broad_components(views, in_order.model, np.tile(views.centre.T, (k, 1)))
     for round_ in range(LABEL_ROUNDS):
         before = diagonals(start.factors)

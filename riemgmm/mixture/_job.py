@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -33,7 +33,16 @@ EXACT_TOL, LARGE_MODEL = 1e-6, 10_000
 CELLS_PER_PARAMETER = 10
 
 
-def default_tolerance(model: Model, data: Dataset) -> float:
+class Sized(Protocol):
+    """A model of some free parameters in d columns."""
+
+    @property
+    def n_parameters(self) -> int: ...
+    @property
+    def d(self) -> int: ...
+
+
+def default_tolerance(model: Sized, data: Dataset) -> float:
     """1e-6 nats a row, or p/200 nats in all if the data can determine p > 10,000 parameters.
 
     Such a gain moves each of them by about a tenth of its standard error.

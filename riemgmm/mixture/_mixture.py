@@ -91,15 +91,23 @@ class Mixture(Versioned):
     def __repr__(self) -> str:
         k, d = self._means.shape
         columns = table.describe_columns(range(d), self._names) if self._names else f"d={d}"
-        lines = [f"Mixture(k={k}, {self.covariance_type} covariances, {columns})"]
+        lines = [f"Mixture(k={k}, {self._structure}, {columns})"]
         show = partial(np.array2string, formatter={"all": "{:.4g}".format}, threshold=8)
-        for j in range(min(k, 12)):
-            deviations = np.sqrt(self._blocks[j].diagonal(0, -2, -1)).ravel()
+        for j, deviations in enumerate(np.sqrt(self._variances[:12])):
             lines.append(
                 f"  {j}: weight {self._weights[j]:.3f}, mean {show(self._means[j])}, "
                 f"sd {show(deviations)}"
             )
         return "\n".join(lines + [f"  and {k - 12} more"] * (k > 12))
+
+    @property
+    def _structure(self) -> str:
+        return f"{self.covariance_type} covariances"
+
+    @property
+    def _variances(self) -> Array:
+        """The diagonal of each covariance, shape (k, d)."""
+        return self._blocks.diagonal(0, -2, -1).reshape(self._means.shape)
 
     @property
     def weights(self) -> Array:
@@ -169,12 +177,17 @@ class Mixture(Versioned):
 
         They cannot tell components apart, and a far value in one would drown those that can.
         """
-        rows = self._blocks.reshape(*self._means.shape, -1)
-        alike = (self._means == self._means[0]).all(0) & (rows == rows[0]).all((0, 2))
-        used = ~alike | (np.count_nonzero(rows[0], axis=1) > 1)
+        used = self._telling
         if used.all() or not used.any():
             return self._scorer
         return self.marginal(np.flatnonzero(used))._build_scorer(self._names, used)
+
+    @property
+    def _telling(self) -> Array:
+        rows = self._blocks.reshape(*self._means.shape, -1)
+        alike = (self._means == self._means[0]).all(0) & (rows == rows[0]).all((0, 2))
+        telling: Array = ~alike | (np.count_nonzero(rows[0], axis=1) > 1)
+        return telling
 
     def logpdf(self, X: Any) -> Any:
         """The log density of each row, shape (n,)."""
@@ -206,7 +219,8 @@ class Mixture(Versioned):
         A pandas frame gives a frame, with any other columns as they were. Anything else gives an
         array of the mixture's columns.
         """
-        filled = self._scorer.apply(Scorer.impute, X, np.empty((0, self.n_features)))
+        scorer = self._scorer
+        filled = scorer.apply(type(scorer).impute, X, np.empty((0, self.n_features)))
         return table.like(X, filled, self._names)
 
     @overload
@@ -221,8 +235,11 @@ class Mixture(Versioned):
         self, n: int, rng: Seed = None, *, return_labels: bool = False
     ) -> Array | tuple[Array, Array]:
         """n independent rows, shape (n, d), and with `return_labels` their components, (n,)."""
-        rows, labels = draw_rows(self._parameters, whole_number("n", n, 0), rng)
+        rows, labels = self._draw(whole_number("n", n, 0), rng)
         return (rows, labels) if return_labels else rows
+
+    def _draw(self, n: int, rng: Seed) -> tuple[Array, Array]:
+        return draw_rows(self._parameters, n, rng)
 
     def marginal(self, columns: Columns) -> "Mixture":
         """The distribution of `columns` (names or positions), in the order given."""
@@ -233,12 +250,17 @@ class Mixture(Versioned):
         kind = self._kind if whole else COVARIANCE_TYPES[self._kind.name_of_marginal]
         return self._from_blocks(self._weights, self._means[:, kept], blocks, kind, names)
 
-    def _given(self, columns: Columns) -> tuple["Mixture", "Mixture", Array | None]:
-        """The marginal of `columns`; the rest at z = 0; and the rest's loadings (k, p, q) on z."""
+    def _split(self, columns: Columns) -> tuple[Array, Array]:
+        """The positions of `columns`, and of the others."""
         given = column_positions(columns, self.n_features, self._names)
         others = np.delete(np.arange(self.n_features), given)
         if not len(others):
             raise ValueError("Every column is given, so none is left to predict. Give fewer.")
+        return given, others
+
+    def _given(self, columns: Columns) -> tuple["Mixture", "Mixture", Array | None]:
+        """The marginal of `columns`; the rest at z = 0; and the rest's loadings (k, p, q) on z."""
+        given, others = self._split(columns)
         marginal, rest, q = self.marginal(given), self.marginal(others), len(given)
         if self._blocks.shape[-1] == 1:  # The columns are independent.
             return marginal, rest, None
@@ -279,7 +301,13 @@ class Mixture(Versioned):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Mixture":
         """Read a file that `save` wrote."""
-        return cls._from_blocks(*storage.read(path))
+        from riemgmm.mixture._factor_mixture import FactorMixture  # It imports this module.
+
+        checked, loadings = storage.read(path)
+        plain = (Mixture if cls is FactorMixture else cls)._from_blocks(*checked)
+        if loadings is None:
+            return plain
+        return FactorMixture(plain.weights, plain.means, loadings, plain._variances, plain._names)
 
 
 def _frozen(array: Array) -> Array:

@@ -43,7 +43,7 @@ def build_result(job: Job, search: Search, outcome: Outcome, keep_order: bool) -
         n_observations=data.survey.total_weight,
         n_effective=data.survey.n_effective,
         degenerate=degenerate,
-        degeneracy=_describe(held, borrows, data),
+        degeneracy=describe_degeneracy(held, borrows, data),
         starts=tuple(starts),
         tol=job.settings(model).tol,
         _specification=job.specification(model),
@@ -62,7 +62,8 @@ def _finished(job: Job, search: Search, optimum: Optimum) -> Start:
     return Start(optimum.strategy, log_likelihood, is_sound(search, optimum), True)
 
 
-def _describe(held: Array, borrows: Array, data: Dataset) -> str:
+def describe_degeneracy(held: Array, borrows: Array, data: Dataset) -> str:
+    """In words: the columns (k, d) that the floor holds, and who borrows rows (k,)."""
     sentences = []
     if data.constant.any():
         where = table.describe_columns(np.flatnonzero(data.constant), data.names)

@@ -2,21 +2,16 @@
 
 import numpy as np
 
-from riemgmm._arrays import Array, diagonals
+from riemgmm._arrays import Array
 from riemgmm.mixture import Mixture
 from riemgmm.mixture._data import table
 from riemgmm.mixture._distribution.validation import Columns, column_positions
 
 
-def variances(model: Mixture) -> Array:
-    """Each component's variance in each column, (k, d), without forming a d × d matrix."""
-    return diagonals(model._blocks).reshape(model.means.shape)
-
-
 def between_and_total(model: Mixture) -> tuple[Array, Array]:
     """Each column's variance between the components, and overall."""
     between = model.weights @ (model.means - model.mean) ** 2
-    return between, between + model.weights @ variances(model)
+    return between, between + model.weights @ model._variances
 
 
 def shown_columns(

@@ -7,7 +7,7 @@ from riemgmm.mixture import FitResult, Mixture
 from riemgmm.mixture._distribution.validation import Columns
 from riemgmm.mixture._metrics import mixture_of
 from riemgmm.plot._axes import MARKERS, PLAIN, axes_or_new, colour, titled, whole_ticks
-from riemgmm.plot._columns import between_and_total, shown_columns, variances
+from riemgmm.plot._columns import between_and_total, shown_columns
 from riemgmm.plot._legends import component_entries, component_title, legend_beside, percent
 
 _MOST_LABELLED = 12
@@ -49,7 +49,7 @@ def profiles(
     """
     model = mixture_of(mixture, "The first argument")
     shown, titles = shown_columns(model, columns, model.column_names, _MOST_COLUMNS)
-    means, deviations = model.means[:, shown], np.sqrt(variances(model)[:, shown])
+    means, deviations = model.means[:, shown], np.sqrt(model._variances[:, shown])
     k, p = means.shape
     ax = axes_or_new(ax, figsize=(np.clip(2.5 + 0.2 * p, 7, 13), 4.8))
     if standardize:

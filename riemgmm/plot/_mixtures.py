@@ -13,7 +13,7 @@ from riemgmm.mixture import FitResult, Mixture
 from riemgmm.mixture._distribution.validation import Columns
 from riemgmm.mixture._metrics import mixture_of
 from riemgmm.plot._axes import axes_or_new, colour, grid_of_axes, label_pairs, titled
-from riemgmm.plot._columns import shown_columns, variances
+from riemgmm.plot._columns import shown_columns
 from riemgmm.plot._contours import contour_lines, contour_shares
 from riemgmm.plot._dots import dots
 from riemgmm.plot._legends import (
@@ -95,7 +95,7 @@ def mixture(
 def _density(ax: Axes, model: Mixture, values: Array, counts: Array) -> None:
     """The density of one column and each component's share, over a histogram of `values`."""
     # Each component has its own grid, so that a narrow one is not stepped over.
-    z, deviations = np.linspace(-3.5, 3.5, 71), np.sqrt(variances(model))
+    z, deviations = np.linspace(-3.5, 3.5, 71), np.sqrt(model._variances)
     grids = model.means + deviations * z
     shares = model.weights[:, None] / deviations * np.exp(-0.5 * z**2) / np.sqrt(2 * np.pi)
     for j, (grid, share) in enumerate(zip(grids, shares, strict=True)):

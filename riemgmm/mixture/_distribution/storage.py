@@ -13,10 +13,10 @@ from riemgmm._arrays import Array
 from riemgmm._checks import choose
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, PLAIN_TYPES
 from riemgmm.mixture._data.table import Names
-from riemgmm.mixture._distribution.validation import Checked, check_blocks, finite
+from riemgmm.mixture._distribution.validation import Checked, check_blocks, check_loadings, finite
 
 FORMAT = "riemgmm.Mixture"
-VERSIONS = (1, 2)
+VERSION = 2
 ARRAYS = ("weights", "means", "covariances")
 KEYS = {"format", "version", "covariance_type", "column_names", *ARRAYS}
 
@@ -28,8 +28,12 @@ def write(
     covariances: Array,
     covariance_type: str,
     names: Names,
+    loadings: Array | None = None,
 ) -> None:
-    """Write beside `path`, then replace it in one step. `covariances` are compact."""
+    """Write beside `path`, then replace it in one step. `covariances` are compact.
+
+    With `loadings`, they are the noise variances. The version is the lowest that holds the model.
+    """
     record = {
         "format": FORMAT,
         # Older releases can read whatever version 1 can hold.
@@ -40,6 +44,8 @@ def write(
         "means": means.tolist(),
         "covariances": covariances.tolist(),
     }
+    if loadings is not None:
+        record |= {"version": 2, "loadings": loadings.tolist()}
     if Path(path).exists() and not Path(path).is_file():
         raise ValueError(f"{path} is not a regular file, and saving would replace it. Name a file.")
     target = Path(path).resolve()
@@ -58,8 +64,8 @@ def write(
         draft.unlink(missing_ok=True)
 
 
-def read(path: str | os.PathLike[str]) -> Checked:
-    """The checked contents of a file."""
+def read(path: str | os.PathLike[str]) -> tuple[Checked, Array | None]:
+    """The checked contents of a file. With loadings, the covariances are the diagonal noise."""
     try:
         record = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
@@ -68,16 +74,17 @@ def read(path: str | os.PathLike[str]) -> Checked:
         ) from error
     if not isinstance(record, dict) or record.get("format") != FORMAT:
         raise ValueError(f"{path} is not a file from Mixture.save: it lacks the format {FORMAT!r}.")
-    if type(record.get("version")) is not int or record["version"] not in VERSIONS:
+    if type(record.get("version")) is not int or not 1 <= record["version"] <= VERSION:
         raise ValueError(
             f"{path} has format version {record.get('version')!r}, and this riemgmm reads "
-            f"versions up to {VERSIONS[-1]}. Upgrade riemgmm to open a newer file."
+            f"versions 1 to {VERSION}. Upgrade riemgmm to open a newer file."
         )
     try:
-        if extra := set(record) - KEYS:
+        factor = record["version"] > 1 and record["covariance_type"] == "factor"
+        if extra := set(record) - KEYS - ({"loadings"} if factor else set()):
             raise ValueError(f"It has the unknown keys {sorted(extra)}")
         kinds = PLAIN_TYPES if record["version"] == 1 else COVARIANCE_TYPES
-        kind = choose("covariance_type", record["covariance_type"], kinds)
+        kind = choose("covariance_type", "diag" if factor else record["covariance_type"], kinds)
         weights, means, covariances = (_numbers(record, key) for key in ARRAYS)
         if means.ndim != 2 or covariances.shape != kind.compact_shape(*means.shape):
             raise ValueError(
@@ -87,7 +94,8 @@ def read(path: str | os.PathLike[str]) -> Checked:
         names = record["column_names"]
         if names is not None and not (type(names) is list and all(type(n) is str for n in names)):
             raise ValueError("column_names must be a list of strings, or null")
-        return check_blocks(weights, means, kind.expand(covariances, *means.shape), kind, names)
+        checked = check_blocks(weights, means, kind.expand(covariances, *means.shape), kind, names)
+        return checked, check_loadings(_numbers(record, "loadings"), means) if factor else None
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged ({error!r}). Restore it, or save it again.") from error
 

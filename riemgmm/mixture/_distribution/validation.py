@@ -115,6 +115,17 @@ def check_blocks(
     return weights, means, symmetrize(blocks), kind, names
 
 
+def check_loadings(loadings: Any, means: Array) -> Array:
+    """Valid loadings (k, d, q) for `means` (k, d)."""
+    found = finite(loadings, "loadings")
+    if found.shape[:-1] != means.shape or not found.size:
+        raise ValueError(
+            f"loadings must have shape (k, d, q), with q ≥ 1 and (k, d) = {means.shape} as in "
+            f"means; got {found.shape}."
+        )
+    return found
+
+
 def column_positions(columns: Columns, d: int, names: table.Names) -> Array:
     """Distinct positions, from positions or names."""
     wanted: list[Any] = list(columns) if np.iterable(columns) else [columns]
