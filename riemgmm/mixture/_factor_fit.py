@@ -117,9 +117,16 @@ def _races(job: Job, search: FactorSearch) -> Iterator[list[Entrant]]:
 
 
 def _given_start(job: Job, search: FactorSearch) -> Entrant:
-    """Analysers of the same rank as they are; anything else through its memberships."""
+    """Analysers of the same rank as they are; anything else through its memberships.
+
+    Loadings whose columns are dependent have a lower rank, which no gradient would raise.
+    """
     init, rows = job.varying_init, job.data.rows
-    if isinstance(init, FactorMixture) and init.rank == search.rank:
+    if (
+        isinstance(init, FactorMixture)
+        and init.rank == search.rank
+        and init._analysers.has_full_rank
+    ):
         weights, means, loadings, noise = init._analysers
         noise = np.maximum(noise, search.exact.least_noise)
         return Entrant("given", Analysers(weights + SMALLEST_WEIGHT, means, loadings, noise))

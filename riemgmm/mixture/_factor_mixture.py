@@ -49,7 +49,7 @@ class FactorMixture(Mixture):
         if means.ndim != 2 or noise.shape != means.shape or not (noise > 0).all():
             raise ValueError(
                 "noise_variances must be positive, and have the shape (k, d) of means; got the "
-                f"shapes {noise.shape} and {means.shape}, and a least of {noise.min(initial=np.inf)}."
+                f"shapes {noise.shape} and {means.shape}. Raise any zero to a small value."
             )
         blocks, kind = noise[..., None, None], COVARIANCE_TYPES["diag"]
         weights, means, _, _, names = check_blocks(weights, means, blocks, kind, column_names)

@@ -138,7 +138,8 @@ def test_one_component_is_factor_analysis(solver):
     wine = wine / wine.std(0)
     theirs = FactorAnalysis(2, tol=1e-9, svd_method="lapack").fit(wine)
     result = fit(wine, 1, solver=solver, tol=1e-9)
-    assert result.converged and result.n_parameters == 13 + 13 * 2 + 13 - 1
+    assert result.converged
+    assert result.n_parameters == 13 + 13 * 2 + 13 - 1
     assert_allclose(result.log_likelihood / len(wine), theirs.score(wine), atol=1e-8)
     assert_allclose(result.mixture.noise_variances[0], theirs.noise_variance_, atol=1e-4)
     assert_allclose(abs(result.mixture.loadings[0]), abs(theirs.components_.T), atol=1e-4)
@@ -149,14 +150,18 @@ def test_every_kind_of_start_reaches_the_optimum(rows):
     best = fit(rows, rank=None, init=TRUTH, tol=1e-9)
     assert_allclose(best.log_likelihood, dense(best.mixture).logpdf(rows).sum(), rtol=1e-12)
     assert best.log_likelihood > TRUTH.logpdf(rows).sum()
-    for init in (LABELS, TRUTH.responsibilities(rows), dense(TRUTH), analysers(q=1), "kmeans"):
+    saddle = FactorMixture(
+        TRUTH.weights, TRUTH.means, TRUTH.loadings * [1, 0], TRUTH.noise_variances
+    )
+    for init in (LABELS, TRUTH.responsibilities(rows), dense(TRUTH), saddle, "kmeans"):
         result = fit(rows, init=init, n_init=2)
         assert result.converged
         assert_allclose(result.log_likelihood, best.log_likelihood, atol=2e-6 * len(rows))
 
 
 def test_weights_are_frequencies():
-    counts = np.arange(len(X)) % 3
+    counts = 1 + np.arange(len(X)) % 2
+    counts[:10] = 0
     weighted = fit(X, init=TRUTH, sample_weight=counts)
     assert_allclose(weighted.log_likelihood, fit(X.repeat(counts, 0), init=TRUTH).log_likelihood)
 
@@ -174,14 +179,16 @@ def test_reg_covar_is_added_to_the_sample_covariance():
 def test_a_heywood_case_ends_at_the_resolution_and_is_reported():
     with pytest.warns(DegeneracyWarning, match="Heywood"):
         result = fit(load_iris().data, 1, rank=1)
-    assert result.converged and result.degenerate.all()
+    assert result.converged
+    assert result.degenerate.all()
     assert_allclose(result.mixture.noise_variances.min(), 0.1**2 / (2 * np.pi), rtol=1e-3)
 
 
 def test_a_stray_row_borrows_its_covariance():
     with pytest.warns(DegeneracyWarning, match="too few rows"):
         result = fit(np.vstack([X, np.full(7, 500.0)]), 4, init=np.append(LABELS, 3))
-    assert result.converged and result.degenerate.tolist() == [False, False, False, True]
+    assert result.converged
+    assert result.degenerate.tolist() == [False, False, False, True]
     assert result.mixture.noise_variances[3].min() > 0.01
 
 
@@ -190,7 +197,8 @@ def test_a_constant_column_changes_nothing_else():
         ours = fit(np.insert(X, 2, 5.0, 1), init=LABELS).mixture
     plain = fit(X, init=LABELS).mixture
     assert_allclose(np.delete(ours.loadings, 2, 1), plain.loadings, atol=1e-9)
-    assert not ours.loadings[:, 2].any() and (ours.means[:, 2] == 5).all()
+    assert not ours.loadings[:, 2].any()
+    assert (ours.means[:, 2] == 5).all()
     assert_array_equal(ours.predict(np.insert(X, 2, 1e12, 1)), plain.predict(X))
 
 
@@ -208,7 +216,8 @@ def test_threads_memory_maps_and_dask_give_one_answer(tmp_path):
 def test_limits_stop_a_fit_and_say_so():
     seen = []
     result = fit(X, init=LABELS, callback=lambda state: seen.append(state.mixture) or True)
-    assert result.reason is StopReason.CALLBACK and seen == [result.mixture]
+    assert result.reason is StopReason.CALLBACK
+    assert seen == [result.mixture]
     for limit in ({"max_iter": 1}, {"max_time": 0}):
         with pytest.warns(ConvergenceWarning, match=next(iter(limit))):
             assert not fit(X, **limit).converged

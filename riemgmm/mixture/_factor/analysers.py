@@ -27,6 +27,12 @@ class Analysers(NamedTuple):
         return variances
 
     @property
+    def has_full_rank(self) -> bool:
+        """Whether every component uses all its factors."""
+        scaled = self.loadings / np.sqrt(self.variances)[..., None]
+        return bool((np.linalg.matrix_rank(scaled) == scaled.shape[-1]).all())
+
+    @property
     def unrotated_loadings(self) -> Array:
         """Λ, turned so that ΛᵀΨ⁻¹Λ is diagonal and falling, with each largest entry positive."""
         whitened = self.loadings / np.sqrt(self.noise)[..., None]
@@ -90,5 +96,6 @@ class FactorDensities:
     @property
     def log_peaks(self) -> Array:
         """log(w·p(μ)), shape (k,)."""
-        noise: Array = (np.log(self.whiteners) - HALF_LOG_TWO_PI).sum(1)
-        return self.log_weights + noise - self.basis.log_volumes
+        noise = (np.log(self.whiteners) - HALF_LOG_TWO_PI).sum(1)
+        peaks: Array = self.log_weights + noise - self.basis.log_volumes
+        return peaks

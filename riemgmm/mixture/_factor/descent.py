@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from riemgmm.manifolds._product import Points
@@ -9,7 +10,7 @@ from riemgmm.mixture._factor.analysers import Analysers
 from riemgmm.mixture._factor.objective import FactorEvaluation, FactorObjective
 from riemgmm.mixture._factor.penalised import FactorLikelihood
 from riemgmm.mixture._local.stepper import Settings, Stepper
-from riemgmm.optimize import Evaluator, Run, Solver, State, Steps, StopReason, minimize
+from riemgmm.optimize import LBFGS, Evaluator, Run, Solver, State, Steps, StopReason, minimize
 from riemgmm.optimize._gain import PLATEAU, remaining_gain
 
 Report = Callable[[State[Points], Analysers], bool | None]
@@ -47,6 +48,9 @@ class _Steps(Solver):
     here: FactorEvaluation
 
     def __init__(self, settings: Settings) -> None:
+        if isinstance(settings.solver, LBFGS):
+            # Unlike EM's step, the natural one is not short, and doubling it would overshoot.
+            settings = replace(settings, solver=replace(settings.solver, min_scale=1.0))
         self.settings = settings
 
     def remaining_gain(self, evaluator: Evaluator[Any], here: Any, costs: list[float]) -> float:

@@ -12,6 +12,7 @@ from riemgmm.mixture._factor.analysers import Analysers
 from riemgmm.mixture._factor.moments import FactorMoments
 from riemgmm.mixture._factor.penalised import FactorLikelihood, FactorStep
 from riemgmm.mixture._local.derivatives import sphere_gradient
+from riemgmm.mixture._local.objective import LONGEST_STEP
 from riemgmm.mixture._model.parameters import SMALLEST_WEIGHT
 from riemgmm.optimize import Evaluation, Objective
 
@@ -124,14 +125,18 @@ class FactorEvaluation(Evaluation[Points]):
 
     @cached_property
     def _deviations(self) -> Array:
-        deviations: Array = np.sqrt(self.found.analysers.variances)[:, None] / self.objective.units
+        """Each column's, in the shape of a step; for s, its deviation given the other columns."""
+        analysers, deviations = self.found.analysers, np.empty(self.point[1].shape)
+        deviations[:, :-1] = np.sqrt(analysers.variances)[:, None]
+        deviations[:, -1] = np.sqrt(analysers.noise / self.found.densities.basis.unexplained)
+        deviations /= self.objective.units
         return deviations
 
     def longest_step(self, direction: Array) -> float:
-        """No entry of a step exceeds its column's deviation in that component."""
+        """No entry of a step exceeds half a deviation."""
         on_sphere, parts = self.objective.manifold.split(direction)
-        largest = float(max(2 * abs(on_sphere).max(), (abs(parts) / self._deviations).max()))
-        return 1 / largest if largest else math.inf
+        largest = float(max(abs(on_sphere).max(), (abs(parts) / self._deviations).max()))
+        return LONGEST_STEP / largest if largest else math.inf
 
     def is_far(self) -> bool:
         """Whether the natural step is longer than the solvers may take."""
