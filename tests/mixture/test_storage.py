@@ -43,7 +43,7 @@ def test_a_failed_write_leaves_the_old_file_whole(tmp_path, monkeypatch):
         (lambda text: text[:-20], "cut short"),
         (lambda text: b"\x80\x04K\x01.", "not a file from Mixture.save"),
         (lambda text: b"[1, 2]", "not a file from Mixture.save"),
-        (lambda text: text.replace(b'"version": 1', b'"version": 2'), "Upgrade"),
+        (lambda text: text.replace(b'"version": 1', b'"version": 3'), "Upgrade"),
         (lambda text: text.replace(b'"means"', b'"centres"'), "damaged"),
         (lambda text: text.replace(b"0.75", b"0.95"), "sum to 1"),
         (lambda text: text.replace(b"[2.0, 0.5]", b"[2.0, 0.1]"), "symmetric"),
