@@ -15,6 +15,7 @@ from riemgmm.manifolds import Manifold
 from riemgmm.mixture._covariance import COVARIANCE_TYPES
 from riemgmm.mixture._data import table
 from riemgmm.mixture._distribution.scoring import Scorer
+from riemgmm.mixture._factor_mixture import FactorMixture
 from riemgmm.mixture._fit import fit_quietly
 from riemgmm.mixture._information import Chart
 from riemgmm.mixture._job import Job, open_job
@@ -64,6 +65,11 @@ def standard_errors(
     if not isinstance(result, FitResult):
         raise TypeError(f"result must come from fit, or be a selection's best; got {result!r:.60}.")
     check_choice("method", method, ("information", "sandwich", "bootstrap"))
+    if isinstance(result.mixture, FactorMixture):
+        raise ValueError(
+            "Factor analysers have no standard errors here, as any rotation of their loadings "
+            "fits as well. Use another covariance_type."
+        )
     mixture, recorded = result.mixture, dict(result._specification)
     kind = COVARIANCE_TYPES[recorded.pop("covariance_type", mixture.covariance_type)]
     if isinstance(ridge := recorded.get("reg_covar"), dict) and not table.column_names(X):

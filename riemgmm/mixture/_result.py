@@ -128,9 +128,9 @@ class FitResult(Versioned):
 
     def summary(self, errors: Any = None) -> Summary:
         """A table of the parameters by column name, with their `standard_errors` if given."""
-        kind, k = self.mixture._kind, self.mixture.n_components
+        k, structure = self.mixture.n_components, self.mixture._structure
         heading = [
-            f"{k} components with {kind.description}, fitted to {self.n_observations:,.10g} rows",
+            f"{k} components with {structure}, fitted to {self.n_observations:,.10g} rows",
             f"Log-likelihood {self.log_likelihood:.3f}, {self.n_parameters} parameters, "
             f"BIC {self.bic:.3f}" + ("" if self.converged else f"; not converged: {self.reason}"),
             self.degeneracy,

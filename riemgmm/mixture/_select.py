@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from riemgmm.mixture._covariance import COVARIANCE_TYPES, FAMILIES, CovarianceTy
 from riemgmm.mixture._data import frames
 from riemgmm.mixture._data.rows import LocalRows
 from riemgmm.mixture._distribution.scoring import Scorer
+from riemgmm.mixture._factor_fit import NOISE, fit_factors
 from riemgmm.mixture._given import fixed_names
 from riemgmm.mixture._job import Job, open_job
 from riemgmm.mixture._mixture import Mixture
@@ -22,7 +23,8 @@ from riemgmm.mixture._options import Options
 from riemgmm.mixture._report import build_result, warn_about
 from riemgmm.mixture._resampling import local_rows
 from riemgmm.mixture._result import FitResult
-from riemgmm.mixture._sweep import ModelFit, is_small, sweep
+from riemgmm.mixture._sweep import ModelFit, is_small, scores, sweep
+from riemgmm.optimize import StopReason
 
 # Each criterion's factor to the scale of BIC, where lower is better.
 CRITERIA = {"bic": 1, "aic": 1, "icl": 1, "held_out": -2}
@@ -64,7 +66,8 @@ class Selection(Versioned):
         d = self.best.mixture.n_features
         wanted = choose("covariance_type", covariance_type, COVARIANCE_TYPES).coinciding(k, d)
         for row, mixture in zip(self.table, self.mixtures, strict=False):
-            if (row["k"], COVARIANCE_TYPES[row["covariance_type"]].coinciding(k, d)) == (k, wanted):
+            kind = COVARIANCE_TYPES.get(row["covariance_type"])
+            if row["k"] == k and kind and kind.coinciding(k, d) == wanted:
                 return mixture
         raise ValueError(
             f"This selection has no {covariance_type} mixture with k={k}. See its table."
@@ -79,13 +82,11 @@ class Selection(Versioned):
     def __repr__(self) -> str:
         lines = [f"Best of {len(self.table)} candidates by {self.criterion}:", repr(self.best)]
         if len(ranking := self.ranking[: 1 + RUNNERS_UP]) > 1:
-            lines.append("Runners-up:")
+            lines.append("Runners-up, by how much worse they are with their penalties:")
         for row in ranking[1:]:
-            gap = row[self.criterion] - ranking[0][self.criterion]
-            note = ", only screened" if row.get("screened") else ""
-            lines.append(
-                f"  k={row['k']}, {row['covariance_type']}: {self.criterion} {gap:+.2f}{note}"
-            )
+            gap = _standing(row, self.criterion)[0] - _standing(ranking[0], self.criterion)[0]
+            name, note = row.get("model", row["covariance_type"]), row.get("screened")
+            lines.append(f"  k={row['k']}, {name}: {gap:+.2f}" + ", only screened" * bool(note))
         if self.is_at_end:
             lines.append("The winner is at the end of the range of k, so widen that range.")
         return "\n".join(lines)
@@ -102,6 +103,7 @@ def select(
     ks: int | Iterable[int] | None = None,
     *,
     covariance_types: str | Iterable[str] | None = None,
+    rank: int | Iterable[int] | None = None,
     criterion: str = "bic",
     **options: Any,
 ) -> Selection:
@@ -116,6 +118,8 @@ def select(
     4,500 rows all are converged; on more they are "screened", to a loose tolerance. Those near the
     best are then raced as by `fit`. Types that are the same model for some k are listed once.
 
+    With `covariance_types="factor"`, each k is fitted with `rank`, or with each of several.
+
     `options` are those of `fit`. A `Mixture` as `init` gives the first components of every
     candidate, so `fixed` can hold known components while others are added.
     """
@@ -123,8 +127,11 @@ def select(
         raise TypeError(f"select has no option {min(unknown)!r}. Its options are those of fit.")
     choose("criterion", criterion, CRITERIA)
     chosen = Options(**{key: options[key] for key in options if key != "covariance_type"})
-    kinds = _kinds(options.get("covariance_type", covariance_types), chosen)
-    sizes = _sizes(ks, chosen)
+    names, sizes = options.get("covariance_type", covariance_types), _sizes(ks, chosen)
+    names = [names] if isinstance(names, str) else names if names is None else list(names)
+    if rank is not None or "factor" in (names or ()):
+        return _select_factors(X, sizes, names, rank, criterion, chosen)
+    kinds = _kinds(names, chosen)
     if criterion == "held_out" and frames.is_dask(X):
         raise ValueError("With Dask, criterion cannot be 'held_out'. Use 'bic', 'aic' or 'icl'.")
     largest = max(kinds, key=lambda kind: kind.block_shape(2)[1])
@@ -142,12 +149,42 @@ def select(
     return Selection(result, rows, criterion, tuple(each.mixture for each in candidates))
 
 
-def _kinds(names: str | Iterable[str] | None, options: Options) -> list[CovarianceType]:
+def _select_factors(
+    X: Any, sizes: list[int], names: list[str] | None, rank: Any, criterion: str, options: Options
+) -> Selection:
+    """A whole fit for each k and each rank."""
+    if names != ["factor"] or criterion == "held_out" or not isinstance(options.init, str | None):
+        raise ValueError(
+            "To select among factor analysers, pass covariance_types='factor' alone with a rank, "
+            "no Mixture as init, and the criterion 'bic', 'aic' or 'icl'."
+        )
+    results: list[FitResult] = []
+    rows = []
+    with open_job(X, sizes[-1], NOISE, options, fewest=sizes[0]) as job:
+        for k, q in product(sizes, list(rank) if np.iterable(rank) else [rank]):
+            if k <= job.data.survey.n_rows and not (results and _was_stopped(results[-1])):
+                results.append(result := fit_factors(job, k, q))
+                row = {"k": k, "covariance_type": "factor", "model": f"rank {q}", "rank": q}
+                figures = scores(job, result.mixture, result.n_parameters, 0.0)
+                state = {"sound": not result.degenerate.any(), "converged": result.converged}
+                rows.append(row | figures | state | {"screened": False, "chosen": False})
+    winner = min(range(len(rows)), key=lambda i: _standing(rows[i], criterion))
+    rows[winner]["chosen"], best = True, results[winner]
+    if _was_stopped(results[-1]):
+        best = dataclasses.replace(best, reason=results[-1].reason)
+    warn_about(best)
+    return Selection(best, rows, criterion, tuple(each.mixture for each in results))
+
+
+def _was_stopped(result: FitResult) -> bool:
+    return result.reason in (StopReason.CALLBACK, StopReason.MAX_TIME)
+
+
+def _kinds(names: Iterable[str] | None, options: Options) -> list[CovarianceType]:
     if names is None:
         holds_covariances = "covariances" in fixed_names(options.fixed)
         only = holds_covariances and isinstance(options.init, Mixture)
-        names = options.init.covariance_type if only else FAMILIES
-    names = [names] if isinstance(names, str) else list(names)
+        names = [options.init.covariance_type] if only else FAMILIES
     if not names:
         raise ValueError("covariance_types is empty. Name some, or leave it out to try all 14.")
     kinds = [choose("Each covariance type", name, COVARIANCE_TYPES) for name in names]

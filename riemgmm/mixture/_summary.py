@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from riemgmm._arrays import diagonals
+from riemgmm.mixture._factor_mixture import FactorMixture
 from riemgmm.mixture._mixture import Mixture
 
 # Correlations and further columns are in `rows`, but would crowd a printed table.
@@ -19,7 +19,8 @@ class Summary:
     """It prints as a table. `rows` has a dict for each weight, mean, variance and covariance.
 
     Their keys are "component", "parameter", "column", "other_column", "estimate" and, if errors
-    were given, "standard_error". Covariances are listed unless they are 0 by the model's type.
+    were given, "standard_error". Covariances are listed unless they are 0 by the model's type;
+    factor analysers list their loadings instead.
     """
 
     heading: str
@@ -76,7 +77,6 @@ def summarize(heading: str, mixture: Mixture, errors: Any) -> Summary:
     if errors is not None and np.shape(getattr(errors, "means", ())) != (k, d):
         raise ValueError("errors must be the standard_errors of this result.")
     names, rows = mixture.column_names or range(d), []
-    variances = diagonals(mixture._blocks).reshape(k, d)
 
     def add(parameter: str, estimates: Any, part: str, *at: int) -> None:
         column, other = ([names[i] for i in dict.fromkeys(at)] + [None] * 2)[:2]
@@ -91,7 +91,11 @@ def summarize(heading: str, mixture: Mixture, errors: Any) -> Summary:
     for i in range(d):
         add("mean", mixture.means[:, i], "means", i)
     for i in range(d):
-        add("variance", variances[:, i], "covariances", i, i)
+        add("variance", mixture._variances[:, i], "covariances", i, i)
+    if isinstance(mixture, FactorMixture):
+        for i, j in np.ndindex(d, mixture.rank):
+            add(f"loading {j}", mixture.loadings[:, i, j], "", i)
+        return Summary(heading, rows)
     for i, j in combinations(range(mixture._blocks.shape[-1]), 2):
         add("covariance", mixture.covariances[:, i, j], "covariances", i, j)
     return Summary(heading, rows)

@@ -35,6 +35,25 @@ def small_sample_penalty(p: int, cells: float) -> float:
     return lack * p * (p + 1) / (cells - p - 1) if cells > p + 1 else math.inf
 
 
+def scores(job: Job, mixture: Mixture, p: int, penalty: float) -> dict[str, Any]:
+    """A table's figures for a mixture of p parameters, whose fit had this `penalty` a row."""
+    data, counts = job.data, (job.data.survey.total_weight, job.data.survey.n_effective)
+    log_likelihood, doubt = job.total(mixture, Scorer.logpdf_and_doubt).tolist()
+    bic, aic = information_criteria(log_likelihood, p, *counts)
+    scale, cells = (
+        criterion_scale(*counts),
+        data.n_counted * data.observed_shares.mean() * data.rows.d,
+    )
+    return {
+        "log_likelihood": log_likelihood,
+        "penalty": penalty * scale * counts[0] + small_sample_penalty(p, float(cells)),
+        "n_parameters": p,
+        "bic": bic,
+        "aic": aic,
+        "icl": bic + 2 * scale * doubt,
+    }
+
+
 def is_small(job: Job) -> bool:
     """Whether every candidate can be converged."""
     n = job.data.survey.n_rows
@@ -114,24 +133,11 @@ class ModelFit:
         self.job.progress.subject = f"k={self.row['k']}, {self.row['covariance_type']}"
 
     def _tabulate(self) -> None:
-        best, model, survey = self.outcome.best, self.search.model, self.job.data.survey
-        self.mixture = self.job.columns.as_mixture(self.parameters, model)
-        log_likelihood, doubt = self.job.total(self.mixture, Scorer.logpdf_and_doubt).tolist()
-        counts = survey.total_weight, survey.n_effective
-        bic, aic = information_criteria(log_likelihood, model.n_parameters, *counts)
-        scale = criterion_scale(*counts)
-        cells = self.job.data.n_counted * float(self.job.data.observed_shares.mean()) * model.d
-        end = best.descent.end
+        best, model = self.outcome.best, self.search.model
+        self.mixture, end = self.job.columns.as_mixture(self.parameters, model), best.descent.end
         overlap = end.moments.counts @ self.search.exact.floor.overlap(end.densities.whiteners)
-        penalty = end.log_likelihood - end.value + overlap
-        self.row |= {
-            "log_likelihood": log_likelihood,
-            "penalty": float(penalty) * scale * survey.total_weight
-            + small_sample_penalty(model.n_parameters, cells),
-            "n_parameters": model.n_parameters,
-            "bic": bic,
-            "aic": aic,
-            "icl": bic + 2 * scale * doubt,
+        penalty = float(end.log_likelihood - end.value + overlap)
+        self.row |= scores(self.job, self.mixture, model.n_parameters, penalty) | {
             "sound": is_sound(self.search, best),
             "converged": best.descent.run.converged and not self.screened,
             "screened": self.screened,

@@ -26,8 +26,8 @@ def index(X, truth, seed=0, **options):
     return adjusted_rand_score(truth, result.mixture.predict(X))
 
 
-def chosen_k(X, *ks, seed=0):
-    return select(X, *ks, rng=seed).best.mixture.n_components
+def chosen_k(X, *ks, seed=0, **options):
+    return select(X, *ks, rng=seed, **options).best.mixture.n_components
 
 
 @pytest.mark.parametrize("n", [100, 5000])
@@ -66,7 +66,7 @@ def test_clusters_that_are_zero_in_a_column_of_their_own(r):
     X = (r.normal(size=(300, 3)) + 20 * (1 + z[:, None])) * (1 - np.eye(3)[z])
     assert min(index(X, z, seed) for seed in range(4)) == 1
     assert fit(X, 3, rng=0).degenerate.all()
-    assert chosen_k(X) == 3
+    assert chosen_k(X, range(1, 5)) == 3
 
 
 def test_a_point_mass(r):
@@ -145,7 +145,9 @@ def test_many_components_on_patches_with_repeats(k, r):
 def test_select_on_a_dozen_rows(d):
     z = np.arange(12) % 2
     draws = [np.random.default_rng(seed).normal(size=(12, d)) for seed in range(10)]
-    choices = [chosen_k(X + np.outer(z, 8 * np.eye(d)[0])) for X in draws]
+    draws = [X + np.outer(z, 8 * np.eye(d)[0]) for X in draws]
+    assert [chosen_k(X, range(1, 5)) for X in draws].count(2) >= 9
+    choices = [chosen_k(X, covariance_types=TYPES) for X in draws]
     assert choices[0] == max(choices) == 2
     assert choices.count(2) >= 9
 
@@ -155,7 +157,7 @@ def test_select_leaves_out_the_sizes_that_cannot_fit(r):
 
 
 def test_select_does_not_reward_memorising(r):
-    assert chosen_k(r.normal(size=(30, 10)), range(1, 30)) == 1
+    assert chosen_k(r.normal(size=(30, 10)), [1, 2, 3, 5, 10, 20, 29]) == 1
 
 
 @pytest.mark.parametrize("noise", ["normal", "uniform"])

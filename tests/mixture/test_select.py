@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from riemgmm import DegeneracyWarning, Mixture, fit, select
+from riemgmm import DegeneracyWarning, FactorMixture, Mixture, fit, select
 from tests.mixture import obvious
 from tests.mixture.obvious import faithful, random_mixture
 
@@ -18,7 +18,7 @@ def test_faithful_gets_three_tied_components_as_in_mclust(seed):
     assert table.converged.all()
     assert not table.screened.any()
     assert not selection.is_at_end
-    assert "k=4, tied: bic +5.8" in repr(selection)
+    assert "k=4, EEE: +5.8" in repr(selection)
     assert selection.mixture(1, "VEV") == selection.mixtures[2]
     for row, mixture in zip(selection.table, selection.mixtures, strict=True):
         assert mixture.logpdf(faithful()).sum() == pytest.approx(row["log_likelihood"])
@@ -115,3 +115,18 @@ def test_each_row_of_the_table_is_about_as_good_as_its_own_fit():
     for row in select(X, [2, 3], rng=0).table:
         own = fit(X, row["k"], covariance_type=row["covariance_type"], rng=0)
         assert row["bic"] < own.bic + 0.5
+
+
+def test_factor_analysers_are_chosen_by_k_and_rank():
+    rng = np.random.default_rng(0)
+    truth = FactorMixture(
+        [0.5, 0.5], 4 * rng.normal(size=(2, 8)), rng.normal(size=(2, 8, 2)), np.ones((2, 8))
+    )
+    selection = select(
+        truth.sample(800, rng=0), [1, 2], covariance_types="factor", rank=[1, 2, 3], rng=0
+    )
+    assert (selection.best.mixture.n_components, selection.best.mixture.rank) == (2, 2)
+    assert selection.ranking[0]["bic"] == pytest.approx(selection.best.bic)
+    assert selection.best.summary().to_frame().parameter.eq("loading 1").sum() == 16
+    with pytest.raises(ValueError, match="'factor' alone"):
+        select(faithful(), covariance_types=["factor", "full"], rank=1)

@@ -24,12 +24,6 @@ class CovarianceType:
         # The axes of (..., k, g, e, e) along which blocks are equal.
         self._equal = (-4,) * ("V" not in letters) + (-3,) * (self.shape == "I")
 
-    @property
-    def description(self) -> str:
-        """The type in words, for a summary."""
-        alias = f" ({self.letters})" * (self.name != self.letters)
-        return f"{self.name} covariances{alias}"
-
     def block_shape(self, d: int) -> tuple[int, int]:
         """(g, e)."""
         return (d, 1) if self.orientation == "I" else (1, d)

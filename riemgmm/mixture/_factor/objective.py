@@ -54,6 +54,8 @@ class FactorObjective(Objective[Points]):
 class FactorEvaluation(Evaluation[Points]):
     """The cost, and everything that follows from one pass."""
 
+    is_curved = False
+
     def __init__(self, objective: FactorObjective, point: Points, found: FactorStep) -> None:
         self.objective, self.point, self.found, self.cost = objective, point, found, -found.value
         self._s = point[1][:, -1] * objective.units[:, 0]

@@ -173,6 +173,11 @@ class MixtureEvaluation(Evaluation[Points]):
         largest = float(abs(direction).max())
         return LONGEST_STEP / largest if largest else math.inf
 
+    @property
+    def is_curved(self) -> bool:
+        """Whether the covariances share a volume, a shape or an orientation, but not all."""
+        return self.objective.components.is_curved
+
     def is_far(self) -> bool:
         """Whether EM's step is longer than the solvers may take."""
         return self.longest_step(self.precondition(self.gradient)) < 1

@@ -29,7 +29,7 @@ SOLVERS: dict[str, Solver | None] = {
 }
 # EM may move any distance in one step, so it leads until a step gains less than this.
 EM_GAIN = 0.05
-# On a curved type, a solver's early steps save no time, and more often leave EM's basin for a worse.
+# On a curved type, a solver's early steps save no time, and more often lead to a worse optimum.
 CURVED_EM_GAIN = 1e-3
 # After this many failed trials in float32, rounding may be what fails, and not the step.
 SINGLE_TRIALS = 5
@@ -110,7 +110,7 @@ class Stepper:
     ) -> Generator[MixtureEvaluation, None, tuple[MixtureEvaluation, bool]]:
         """Returns the last iterate, and whether its step gained about what was expected."""
         slack, alone = evaluator.noise(here), self.solver is None or self._is_short
-        least = CURVED_EM_GAIN if here.objective.components.is_curved else EM_GAIN
+        least = CURVED_EM_GAIN if here.is_curved else EM_GAIN
         while (there := em_step(evaluator, here)).cost <= here.cost + slack:
             gain, expected, here = here.cost - there.cost, here.gain, there
             if self._is_short and gain <= EM_GAIN:
@@ -124,7 +124,7 @@ class Stepper:
         if self.solver is None:
             # EM ignores that ν depends on the parameters, and its step on a curved type is inexact
             # at the bound. Gradient steps finish its work.
-            inexact = here.found.borrowed or here.objective.components.is_curved
+            inexact = here.found.borrowed or here.is_curved
             return GradientDescent().steps(evaluator, here) if inexact else iter(())
         if not isinstance(self.solver, LBFGS):
             return self.solver.steps(evaluator, here)
