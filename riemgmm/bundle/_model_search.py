@@ -14,8 +14,8 @@ SHAPE_RATE, SHAPE_LIMIT = 0.1, 0.2
 # A model whose relative error is below this is taken at its word.
 GOOD_FIT = 0.01
 # Doubt counts the rounds in which a wrong model shrank the Gaussian, less those that grew it.
-# The limit is a shrinking by about 30, which a curved valley seldom reaches.
-MAX_DOUBT, FORGIVEN = 33.0, 0.1
+# The limit is a shrinking by about 15, which a curved valley seldom reaches.
+MAX_DOUBT, FORGIVEN = 26.0, 0.1
 # Rounds in a row that must agree before the search ends.
 CONFIRMATIONS = 5
 
