@@ -92,9 +92,9 @@ def fit_factors(job: Job, k: int, rank: int | None) -> FitResult:
 def _checked(job: Job, rank: int | None) -> int:
     """The rank, if the job is one that factor analysers can serve."""
     options, d = job.options, job.data.rows.d
-    if options.mean_manifold is not None or given.fixed_names(options.fixed):
-        name = "fixed" if options.mean_manifold is None else "mean_manifold"
-        raise ValueError(f"Factor analysers cannot take {name}. Use another covariance_type.")
+    refused = options.beyond_gaussians + ["fixed"] * bool(given.fixed_names(options.fixed))
+    if refused := refused + ["mean_manifold"] * (options.mean_manifold is not None):
+        raise ValueError(f"Factor analysers cannot take {refused[0]}. Use another covariance_type.")
     if rank is None and isinstance(job.init, FactorMixture):
         rank = job.init.rank
     if rank is None:

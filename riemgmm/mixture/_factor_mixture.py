@@ -12,7 +12,9 @@ from riemgmm._arrays import Array, Seed, identity, matvec, symmetrize
 from riemgmm._caching import cached_property
 from riemgmm.mixture._covariance import COVARIANCE_TYPES
 from riemgmm.mixture._data import table
+from riemgmm.mixture._data.notes import Notes
 from riemgmm.mixture._distribution import storage
+from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._distribution.validation import (
     Columns,
     check_blocks,
@@ -143,6 +145,12 @@ class FactorMixture(Mixture):
         weights = self._weights / self._weights.sum()
         return FactorScorer(self._analysers._replace(weights=weights), names, used)
 
+    def _scorer_for(self, notes: Notes, labelling: bool = False) -> Scorer:
+        if notes.given:
+            name = notes.given[0]
+            raise ValueError(f"Factor analysers cannot take {name}. Use another covariance_type.")
+        return super()._scorer_for(notes, labelling)
+
     @property
     def _telling(self) -> Array:
         telling: Array = self._noise._telling | self.loadings.any((0, 2))
@@ -181,4 +189,6 @@ class FactorMixture(Mixture):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         weights, means, loadings, noise = self._analysers
-        storage.write(path, weights, means, noise, self.covariance_type, self._names, loadings)
+        storage.write(
+            path, weights, means, noise, self.covariance_type, self._names, loadings=loadings
+        )

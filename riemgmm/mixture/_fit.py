@@ -1,4 +1,4 @@
-"""Fit one Gaussian mixture."""
+"""Fit one mixture."""
 
 import dataclasses
 from collections.abc import Callable
@@ -32,6 +32,10 @@ def fit(
     init: Any = None,
     n_init: int | None = None,
     sample_weight: Any = None,
+    degrees_of_freedom: float | str | None = None,
+    background: Any = None,
+    errors: Any = None,
+    labels: Any = None,
     reg_covar: Any = None,
     fixed: given.FixedOption = None,
     mean_manifold: Manifold[Array] | None = None,
@@ -60,6 +64,12 @@ def fit(
       ones, and by default there is one race. With a named `init`, exactly this many are each
       finished. A larger `n_init` never gives a worse fit.
     - `sample_weight`: frequencies, shape (n,).
+    - `degrees_of_freedom`: a number, or "fit" for each component's own, makes them Student-t.
+    - `background`: True adds a uniform density on the data's bounding box, for clutter. A number
+      gives its volume, and a pair of corners (lower, upper) its box.
+    - `errors`: each row's known noise, as standard deviations (n, d) or covariances (n, d, d). The
+      mixture is then that of the true rows.
+    - `labels`: each row's component (n,), or −1 if unknown; or a mask (n, k) of its possible ones.
     - `reg_covar`: a variance added to every column, or one for each. By default nothing is added,
       and covariances are only kept from being narrower than the data's resolution.
     - `fixed`: parameters of `init` to hold, as `["means"]` or `{"means": [0]}`.
@@ -84,6 +94,10 @@ def fit(
         init=init,
         n_init=n_init,
         sample_weight=sample_weight,
+        degrees_of_freedom=degrees_of_freedom,
+        background=background,
+        errors=errors,
+        labels=labels,
         reg_covar=reg_covar,
         fixed=fixed,
         mean_manifold=mean_manifold,

@@ -39,7 +39,8 @@ def from_mixture(init: Mixture, kind: CovarianceType) -> Parameters:
     """`init`, with its covariances averaged into the type `kind`."""
     weights = init._parameters.weights
     blocks = kind.converted(weights, init._blocks, init._kind)
-    return Parameters(weights, init.means.reshape(blocks.shape[:-1]), cholesky(blocks))
+    means = init.means.reshape(blocks.shape[:-1])
+    return init._parameters._replace(means=means, factors=cholesky(blocks))
 
 
 def ridge(reg_covar: Any, d: int, names: table.Names) -> Array | None:
@@ -142,7 +143,7 @@ def from_memberships(init: Any, in_order: PenalisedLikelihood, views: Views) -> 
     start = broad_components(views, in_order.model, np.tile(views.centre.T, (k, 1)))
     for round_ in range(LABEL_ROUNDS):
         before = diagonals(start.factors)
-        start = in_order.m_step(in_order.e_step(start, given, direct=True))
+        start = in_order.of_memberships(start, given, direct=True)
         if round_ and (diagonals(start.factors) > 0.1 * before).all():
             break
     return start

@@ -53,7 +53,7 @@ class Chart:
     def score_products(self, rows: Rows) -> Array:
         """Σ w·ssᵀ (p, p), for each row's derivative s of its log density."""
         scorers = [[self.mixture_at(end)._scorer for end in ends] for ends in self.ends]
-        sizes = scorers[0][0].block_sizes(0)
+        sizes = scorers[0][0].block_sizes(0, notes=rows.notes)
         total: Array = rows.sum(partial(_score_products, scorers), sizes)[0]
         return total
 

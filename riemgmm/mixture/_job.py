@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from riemgmm._caching import cached_property
+from riemgmm.mixture import _family as family
 from riemgmm.mixture import _given as given
 from riemgmm.mixture._columns import Columns
 from riemgmm.mixture._covariance import CovarianceType
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.dataset import Dataset, open_rows
+from riemgmm.mixture._data.notes import check_label_count
 from riemgmm.mixture._data.threads import workers
 from riemgmm.mixture._distribution.scoring import Operation
 from riemgmm.mixture._local.mean_manifold import check_mean_manifold
@@ -64,7 +67,10 @@ class Job:
         if options.mean_manifold is not None:
             check_mean_manifold(options.mean_manifold, width)
         self.ridge = ridge = given.ridge(options.reg_covar, width, data.names)
-        self.columns = Columns.of(data, ridge)
+        columns = Columns.of(data, ridge)
+        self.columns = replace(columns, box=family.box(options.background, data, columns))
+        if "degrees_of_freedom" in options.beyond_gaussians:
+            family.check_varying(data)
         self.workspace = Workspace(data, np.random.default_rng(options.rng), progress)
         progress.offset = self.columns.log_density
 
@@ -77,7 +83,14 @@ class Job:
     def search(self, kind: CovarianceType, k: int) -> Search:
         """The search for k components of one type."""
         fixed = given.fixed_parameters(self.options.fixed, self.varying_init, kind, k)
-        model = Model(kind, k, self.data.rows.d, fixed, self.options.mean_manifold)
+        data, box, options = self.data, self.columns.box, self.options
+        if (labels := data.rows.notes.labels) is not None:
+            check_label_count(labels, data.survey.n_labels, k)
+        extra = (
+            *family.degrees(options.degrees_of_freedom),
+            None if box is None else box[:, data.columns],
+        )
+        model = Model(kind, k, data.rows.d, fixed, options.mean_manifold, *extra)
         return Search(self.workspace, model, Floor.of(self.data, kind, self.ridge))
 
     def mixture_start(self, model: Model) -> Parameters:
@@ -104,6 +117,7 @@ class Job:
         ridge: Any = None if self.ridge is None else self.ridge.tolist()
         return {
             "covariance_type": model.kind.name,
+            "degrees_of_freedom": "fit" if model.fit_degrees else model.degrees,
             "fixed": {name: which for name, which in fixed.items() if which},
             "reg_covar": dict(zip(self.data.names, ridge, strict=True))
             if ridge and self.data.names
@@ -135,10 +149,14 @@ def open_job(
         np.errstate(all="ignore"),
     ):
         names = names or table.column_names(X)
-        rows = open_rows(X, options.sample_weight, team, partial(check_size, kind, k))
-        # Fixed or constrained parameters may say something of a constant column, so it stays.
+        rows = open_rows(
+            X, options.sample_weight, team, partial(check_size, kind, k), options.notes
+        )
+        # Fixed or constrained parameters and errors may speak of a constant column, so it stays.
         drop_constant = (
-            set(given.fixed_names(options.fixed)) <= {"weights"} and options.mean_manifold is None
+            set(given.fixed_names(options.fixed)) <= {"weights"}
+            and options.mean_manifold is None
+            and options.errors is None
         )
         data = Dataset(rows, names, k, team, drop_constant)
         data.require_rows(fewest or k)

@@ -47,6 +47,11 @@ def mixture_error(truth: Mixture | FitResult, estimate: Mixture | FitResult) -> 
     from scipy.optimize import linear_sum_assignment
 
     true, fitted = mixture_of(truth, "truth"), mixture_of(estimate, "estimate")
+    if not (true._is_gaussian and fitted._is_gaussian):
+        raise ValueError(
+            "mixture_error compares Gaussians, with no degrees_of_freedom or background. Compare "
+            "the logpdf of held-out rows instead."
+        )
     if true.means.shape != fitted.means.shape:
         raise ValueError(
             f"truth has (k, d) = {true.means.shape}, but estimate has {fitted.means.shape}. The "

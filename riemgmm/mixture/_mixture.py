@@ -1,4 +1,4 @@
-"""A Gaussian mixture as an immutable distribution."""
+"""A mixture as an immutable distribution."""
 
 import os
 from collections.abc import Sequence
@@ -8,16 +8,26 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riemgmm._arrays import Array, Seed, cholesky, clear_of_rounding, symmetrize
+from riemgmm._arrays import Array, Seed, cholesky, clear_of_rounding, identity, matvec, symmetrize
 from riemgmm._caching import cached_property
 from riemgmm._checks import choose, whole_number
 from riemgmm._pickling import Versioned
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
 from riemgmm.mixture._data import table
+from riemgmm.mixture._data.notes import Notes
 from riemgmm.mixture._distribution import storage, univariate
 from riemgmm.mixture._distribution.sampling import draw_rows
-from riemgmm.mixture._distribution.scoring import Scorer
-from riemgmm.mixture._distribution.validation import Columns, check_parameters, column_positions
+from riemgmm.mixture._distribution.scoring import Operation, Scorer, centres
+from riemgmm.mixture._distribution.validation import (
+    GAUSSIANS,
+    Columns,
+    Family,
+    check_background_weight,
+    check_family,
+    check_parameters,
+    column_positions,
+)
+from riemgmm.mixture._model import student
 from riemgmm.mixture._model.parameters import SMALLEST_WEIGHT, Parameters
 
 
@@ -29,13 +39,20 @@ class Mixture(Versioned):
     spherical; with one column, means and variances may be (k,). A method that takes rows X accepts
     (n, d), or (n,) for one column. It marginalises NaN cells, picks a table's columns by
     `column_names`, and returns a lazy array for a Dask collection.
+
+    With `degrees_of_freedom`, the components are Student-t, and Σ_j is a scale matrix. With a
+    `background_box`, a pair of corners (2, d), a uniform density on it has `background_weight`, and
+    `weights` sum to the rest. The methods that take `errors` and `labels` read them as `fit` does.
     """
+
+    _version = 2
 
     _weights: Array
     _means: Array
     _blocks: Array
     _kind: CovarianceType
     _names: table.Names
+    _family = GAUSSIANS
 
     def __init__(
         self,
@@ -44,35 +61,55 @@ class Mixture(Versioned):
         covariances: ArrayLike,
         covariance_type: str = "full",
         column_names: Sequence[str] | None = None,
+        *,
+        degrees_of_freedom: ArrayLike | None = None,
+        background_weight: float = 0.0,
+        background_box: ArrayLike | None = None,
     ) -> None:
         kind = choose("covariance_type", covariance_type, COVARIANCE_TYPES)
-        self._assign(*check_parameters(weights, means, covariances, kind, column_names))
+        rest = check_background_weight(background_weight, background_box)
+        checked = check_parameters(weights, means, covariances, kind, column_names, rest)
+        self._assign(*checked, check_family(degrees_of_freedom, rest, background_box, checked))
 
     @classmethod
     def _from_blocks(
-        cls, weights: Array, means: Array, blocks: Array, kind: CovarianceType, names: table.Names
+        cls,
+        weights: Array,
+        means: Array,
+        blocks: Array,
+        kind: CovarianceType,
+        names: table.Names,
+        family: Family = GAUSSIANS,
     ) -> "Mixture":
         """From arrays that are known to be valid; `blocks` is (k, g, e, e)."""
         mixture = cls.__new__(cls)
-        mixture._assign(weights, means, blocks, kind, names)
+        mixture._assign(weights, means, blocks, kind, names, family)
         return mixture
 
     def _assign(
-        self, weights: Array, means: Array, blocks: Array, kind: CovarianceType, names: table.Names
+        self,
+        weights: Array,
+        means: Array,
+        blocks: Array,
+        kind: CovarianceType,
+        names: table.Names,
+        family: Family,
     ) -> None:
         self._weights, self._means, self._blocks = map(_frozen, (weights, means, blocks))
         self._kind, self._names = kind, names
+        degrees, box = (None if each is None else _frozen(each) for each in family[::2])
+        self._family = Family(degrees, float(family.background_weight), box)
 
-    def _state(self) -> tuple[Array, Array, Array, str, table.Names]:
+    def _state(self) -> Any:
         compact = self._kind.compact(self._blocks)
-        return self._weights, self._means, compact, self._kind.name, self._names
+        return self._weights, self._means, compact, self._kind.name, self._names, *self._family
 
     def _restore(self, state: Any, version: int) -> None:
-        weights, means, covariances, kind, names = state
+        weights, means, covariances, kind, names, *family = state
         # Version 0 holds every block, and the type as an object.
         kind = COVARIANCE_TYPES[kind if version else kind.name]
         blocks = kind.expand(covariances, *means.shape) if version else covariances
-        self._assign(weights, means, blocks, kind, names)
+        self._assign(weights, means, blocks, kind, names, Family(*family))
 
     def __setattr__(self, name: str, value: object) -> None:
         if not name.startswith("_"):
@@ -82,27 +119,33 @@ class Mixture(Versioned):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Mixture):
             return NotImplemented
-        ours, theirs = self._state(), other._state()
-        return ours[3:] == theirs[3:] and all(map(np.array_equal, ours[:3], theirs[:3]))
+        return all(map(np.array_equal, self._state(), other._state()))
 
     def __hash__(self) -> int:
         return hash((*self._weights.tolist(), self._kind.name, self._names))
 
     def __repr__(self) -> str:
-        k, d = self._means.shape
+        (k, d), (degrees, rest, box) = self._means.shape, self._family
         columns = table.describe_columns(range(d), self._names) if self._names else f"d={d}"
         lines = [f"Mixture(k={k}, {self._structure}, {columns})"]
         show = partial(np.array2string, formatter={"all": "{:.4g}".format}, threshold=8)
         for j, deviations in enumerate(np.sqrt(self._variances[:12])):
             lines.append(
                 f"  {j}: weight {self._weights[j]:.3f}, mean {show(self._means[j])}, "
-                f"sd {show(deviations)}"
+                + (
+                    f"sd {show(deviations)}"
+                    if degrees is None
+                    else f"scale {show(deviations)}, df {degrees[j]:.3g}"
+                )
             )
-        return "\n".join(lines + [f"  and {k - 12} more"] * (k > 12))
+        lines += [f"  and {k - 12} more"] * (k > 12)
+        lines += [f"  background: weight {rest:.3f}"] * (box is not None)
+        return "\n".join(lines)
 
     @property
     def _structure(self) -> str:
-        return f"{self.covariance_type} covariances"
+        matrices = "covariances" if self._family.degrees is None else "Student-t scales"
+        return f"{self.covariance_type} {matrices}"
 
     @property
     def _variances(self) -> Array:
@@ -121,8 +164,24 @@ class Mixture(Versioned):
 
     @cached_property
     def covariances(self) -> Array:
-        """Shape (k, d, d)."""
+        """Σ, shape (k, d, d). A Student-t component's covariance is Σ·ν/(ν − 2)."""
         return _frozen(self._kind.matrices(self._blocks))
+
+    @property
+    def degrees_of_freedom(self) -> Array:
+        """ν, shape (k,), which is inf for a Gaussian."""
+        degrees = self._family.degrees
+        return _frozen(np.full(self.n_components, np.inf)) if degrees is None else degrees
+
+    @property
+    def background_weight(self) -> float:
+        """The weight of the uniform background, or 0."""
+        return self._family.background_weight
+
+    @property
+    def background_box(self) -> Array | None:
+        """The background's lower and upper corners, shape (2, d), or None."""
+        return self._family.box
 
     @property
     def covariance_type(self) -> str:
@@ -146,21 +205,52 @@ class Mixture(Versioned):
 
     @cached_property
     def mean(self) -> Array:
-        """The overall mean Σ_j w_j μ_j, shape (d,)."""
-        return _frozen(self._parameters.weights @ self._means)
+        """The overall mean Σ_j w_j μ_j, shape (d,). It is NaN if some ν ≤ 1."""
+        exists = self._least_degrees > 1
+        return _frozen(self._all_weights @ self._centres * (1 if exists else np.nan))
 
     @cached_property
     def covariance(self) -> Array:
-        """The overall covariance Σ_j w_j(Σ_j + (μ_j − μ)(μ_j − μ)ᵀ), shape (d, d)."""
-        weights, offsets = self._parameters.weights, self._means - self.mean
-        within = self._kind.matrices(np.tensordot(weights, self._blocks, 1)[None])[0]
+        """The overall covariance Σ_j w_j(Σ_j + (μ_j − μ)(μ_j − μ)ᵀ), shape (d, d).
+
+        Heavy tails and a background count too. If some ν ≤ 2, it has inf and NaN for entries.
+        """
+        if self._least_degrees <= 2:
+            return _frozen(np.where(identity(self.n_features), np.inf, np.nan))
+        weights, offsets = self._all_weights, self._centres - self.mean
+        spreads = self._parameters.shares / (
+            1 - 2 / self.degrees_of_freedom.clip(self._least_degrees)
+        )
+        within = self._kind.matrices(np.tensordot(spreads, self._blocks, 1)[None])[0]
+        if (box := self._family.box) is not None:
+            within = within + np.diag(weights[-1] * (box[1] - box[0]) ** 2 / 12)
         return _frozen(within + symmetrize((offsets.T * weights) @ offsets))
+
+    @property
+    def _least_degrees(self) -> float:
+        return float(self.degrees_of_freedom.min(initial=np.inf, where=self._weights > 0))
+
+    @property
+    def _all_weights(self) -> Array:
+        """Those of the components, and then any background's."""
+        shares, background = self._parameters.shares, self._parameters.background
+        return shares if background is None else np.append(shares, background[0])
+
+    @property
+    def _centres(self) -> Array:
+        return centres(self._means, self._family.box)
 
     @cached_property
     def _parameters(self) -> Parameters:
-        weights = np.maximum(self._weights / self._weights.sum(), SMALLEST_WEIGHT)
-        means = self._means.reshape(self._blocks.shape[:-1])
-        return Parameters(weights, means, cholesky(self._blocks))
+        (degrees, rest, box), total = self._family, self._weights.sum()
+        weights = np.maximum(self._weights / (total or 1), SMALLEST_WEIGHT)
+        return Parameters(
+            weights if total else np.full(len(weights), 1 / len(weights)),
+            self._means.reshape(self._blocks.shape[:-1]),
+            cholesky(self._blocks),
+            None if degrees is None else np.minimum(degrees, student.GAUSSIAN),
+            None if box is None else np.full(len(weights), rest / (rest + total)),
+        )
 
     @cached_property
     def _scorer(self) -> Scorer:
@@ -169,7 +259,7 @@ class Mixture(Versioned):
     def _build_scorer(self, names: table.Names, used: Array | None = None) -> Scorer:
         weights = np.where(self._weights > 0, self._parameters.weights, 0)
         with np.errstate(divide="ignore"):
-            return Scorer(self._parameters._replace(weights=weights), names, used)
+            return Scorer(self._parameters._replace(weights=weights), names, used, self._family.box)
 
     @cached_property
     def _labeller(self) -> Scorer:
@@ -178,9 +268,23 @@ class Mixture(Versioned):
         They cannot tell components apart, and a far value in one would drown those that can.
         """
         used = self._telling
-        if used.all() or not used.any():
+        if used.all() or not used.any() or not self._is_gaussian:
             return self._scorer
         return self.marginal(np.flatnonzero(used))._build_scorer(self._names, used)
+
+    @property
+    def _is_gaussian(self) -> bool:
+        return self._family.degrees is None and self._family.box is None
+
+    def _scorer_for(self, notes: Notes, labelling: bool = False) -> Scorer:
+        if notes.errors is None:
+            return self._labeller if labelling else self._scorer
+        if self._family.degrees is not None:
+            raise ValueError(student.NO_ERRORS)
+        return self._scorer
+
+    def _label(self, operation: Operation, X: Any, example: Array, notes: Notes) -> Any:
+        return self._scorer_for(notes, True).apply(operation, X, example, notes=notes)
 
     @property
     def _telling(self) -> Array:
@@ -189,29 +293,45 @@ class Mixture(Versioned):
         telling: Array = ~alike | (np.count_nonzero(rows[0], axis=1) > 1)
         return telling
 
-    def logpdf(self, X: Any) -> Any:
-        """The log density of each row, shape (n,)."""
-        return self._scorer.apply(Scorer.logpdf, X, np.empty(0))
+    def logpdf(self, X: Any, *, errors: Any = None, labels: Any = None) -> Any:
+        """The log density of each row, shape (n,); with `labels`, that of the row and its label."""
+        notes = Notes(labels, errors)
+        return self._scorer_for(notes).apply(Scorer.logpdf, X, np.empty(0), notes=notes)
 
-    def pdf(self, X: Any) -> Any:
+    def pdf(self, X: Any, *, errors: Any = None, labels: Any = None) -> Any:
         """The density of each row, shape (n,)."""
-        return np.exp(self.logpdf(X))
+        return np.exp(self.logpdf(X, errors=errors, labels=labels))
 
-    def responsibilities(self, X: Any) -> Any:
-        """The probability that each row came from each component, shape (n, k)."""
-        return self._labeller.apply(Scorer.responsibilities, X, np.empty((0, self.n_components)))
+    def responsibilities(self, X: Any, *, errors: Any = None, labels: Any = None) -> Any:
+        """The probability that each row came from each component, shape (n, k).
 
-    def predict(self, X: Any) -> Any:
-        """The most probable component of each row, shape (n,)."""
-        return self._labeller.apply(Scorer.predict, X, np.empty(0, np.intp))
+        A background adds a last column, so that its label −1 is an index too.
+        """
+        example = np.empty((0, self.n_components + (self._family.box is not None)))
+        return self._label(Scorer.responsibilities, X, example, Notes(labels, errors))
 
-    def uncertainty(self, X: Any) -> Any:
+    def predict(self, X: Any, *, errors: Any = None, labels: Any = None) -> Any:
+        """The most probable component of each row, shape (n,), with −1 for the background."""
+        return self._label(Scorer.predict, X, np.empty(0, np.intp), Notes(labels, errors))
+
+    def uncertainty(self, X: Any, *, errors: Any = None, labels: Any = None) -> Any:
         """The probability that each row's label is wrong, 1 − max_j r_j, shape (n,)."""
-        return self._labeller.apply(Scorer.uncertainty, X, np.empty(0))
+        return self._label(Scorer.uncertainty, X, np.empty(0), Notes(labels, errors))
 
-    def label_entropy(self, X: Any) -> Any:
+    def label_entropy(self, X: Any, *, errors: Any = None, labels: Any = None) -> Any:
         """The entropy of each row's label, −Σ_j r_j·log r_j, shape (n,)."""
-        return self._labeller.apply(Scorer.label_entropy, X, np.empty(0))
+        return self._label(Scorer.label_entropy, X, np.empty(0), Notes(labels, errors))
+
+    def denoise(self, X: Any, errors: Any, *, labels: Any = None) -> Any:
+        """The posterior mean of each true row, Σ_j r_j(μ_j + Σ_j(Σ_j + E)⁻¹(x − μ_j)).
+
+        It fills missing cells too, and is laid out as by `impute`.
+        """
+        if errors is None:
+            raise ValueError("denoise needs the rows' errors. To fill NaN cells alone, use impute.")
+        notes, example = Notes(labels, errors), np.empty((0, self.n_features))
+        found = self._scorer_for(notes).apply(Scorer.denoise, X, example, notes=notes)
+        return table.like(X, found, self._names)
 
     def impute(self, X: Any) -> Any:
         """X with each NaN replaced by its conditional mean, in X's own shape and column order.
@@ -239,7 +359,7 @@ class Mixture(Versioned):
         return (rows, labels) if return_labels else rows
 
     def _draw(self, n: int, rng: Seed) -> tuple[Array, Array]:
-        return draw_rows(self._parameters, n, rng)
+        return draw_rows(self._parameters, n, rng, self._family.box)
 
     def marginal(self, columns: Columns) -> "Mixture":
         """The distribution of `columns` (names or positions), in the order given."""
@@ -248,7 +368,9 @@ class Mixture(Versioned):
         names = self._names and tuple(self._names[i] for i in kept)
         whole = len(kept) == self.n_features
         kind = self._kind if whole else COVARIANCE_TYPES[self._kind.name_of_marginal]
-        return self._from_blocks(self._weights, self._means[:, kept], blocks, kind, names)
+        box = self._family.box
+        family = self._family._replace(box=None if box is None else box[:, kept])
+        return self._from_blocks(self._weights, self._means[:, kept], blocks, kind, names, family)
 
     def _split(self, columns: Columns) -> tuple[Array, Array]:
         """The positions of `columns`, and of the others."""
@@ -266,45 +388,61 @@ class Mixture(Versioned):
             return marginal, rest, None
         factors = self.marginal(np.concatenate([given, others]))._parameters.factors
         blocks = clear_of_rounding(symmetrize(factors[..., q:, q:] @ factors[..., q:, q:].mT))
-        rest = self._from_blocks(rest._weights, rest._means, blocks, rest._kind, rest._names)
+        rest = self._from_blocks(
+            rest._weights, rest._means, blocks, rest._kind, rest._names, rest._family
+        )
         return marginal, rest, factors[:, 0, q:, :q]
 
     def conditional(self, columns: Columns, values: Any) -> "Mixture":
         """The distribution of the other columns, given that `columns` equal `values`."""
         marginal, rest, loadings = self._given(columns)
         row = table.as_row(values, marginal.n_features, marginal._names)
-        means = rest._means
-        if loadings is not None:
-            kernel = marginal._scorer.direct
-            means = means + (loadings @ (kernel.whiteners @ (row.T - kernel.means)))[..., 0]
-        weights = marginal.responsibilities(row)[0]
-        return self._from_blocks(weights, means, rest._blocks, rest._kind, rest._names)
+        k, shares, densities = (
+            self.n_components,
+            marginal.responsibilities(row)[0],
+            marginal._scorer.densities,
+        )
+        offsets = row.reshape(densities.means.shape[1:]) - densities.means
+        z = matvec(densities.whiteners, offsets).reshape(k, -1)
+        means = rest._means if loadings is None else rest._means + matvec(loadings, z)
+        blocks, kind, (degrees, _, box) = rest._blocks, rest._kind, rest._family
+        if (
+            degrees is not None
+        ):  # ν + q degrees, and a scale that is (ν + δ)/(ν + q) times as large.
+            growth = 1 + (np.vecdot(z, z) - row.size) / (degrees := degrees + row.size)
+            blocks, kind = (
+                blocks * growth[:, None, None, None],
+                COVARIANCE_TYPES[kind.unconstrained],
+            )
+        family = Family(degrees, shares[k:].sum(), box)
+        return self._from_blocks(shares[:k], means, blocks, kind, rest._names, family)
 
     def regress(self, columns: Columns, X: Any) -> Any:
         """The conditional mean (n, d − q) of the other columns, for rows X (n, q) of `columns`."""
         marginal, rest, loadings = self._given(columns)
-        expected = partial(Scorer.expectation, offsets=rest._means, loadings=loadings)
+        expected = partial(Scorer.expectation, offsets=rest._centres, loadings=loadings)
         return marginal._scorer.apply(expected, X, np.empty((0, rest.n_features)), whiten=True)
 
     def cdf(self, x: ArrayLike) -> Array:
         """P(X ≤ x) for a mixture of one column, in the shape of x."""
-        return univariate.cdf(self._parameters, x)
+        return univariate.cdf(self._parameters, self._family.box, x)
 
     def quantile(self, q: ArrayLike) -> Array:
         """The inverse of `cdf`, in the shape of q."""
-        return univariate.quantile(self._parameters, q)
+        return univariate.quantile(self._parameters, self._family.box, q)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a versioned JSON file. If the write fails, an existing file stays whole."""
-        storage.write(path, *self._state())
+        weights, means, compact, kind, names = self._state()[:5]
+        storage.write(path, weights, means, compact, kind, names, self._family)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Mixture":
         """Read a file that `save` wrote."""
         from riemgmm.mixture._factor_mixture import FactorMixture  # It imports this module.
 
-        checked, loadings = storage.read(path)
-        plain = (Mixture if cls is FactorMixture else cls)._from_blocks(*checked)
+        checked, family, loadings = storage.read(path)
+        plain = (Mixture if cls is FactorMixture else cls)._from_blocks(*checked, family)
         if loadings is None:
             return plain
         return FactorMixture(plain.weights, plain.means, loadings, plain._variances, plain._names)

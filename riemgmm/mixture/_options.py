@@ -8,8 +8,12 @@ from typing import Any
 from riemgmm._arrays import Array, Seed
 from riemgmm._checks import choose, non_negative, whole_number
 from riemgmm.manifolds import Manifold
-from riemgmm.mixture._given import FixedOption
+from riemgmm.mixture import _family as family
+from riemgmm.mixture._data.notes import Notes
+from riemgmm.mixture._given import FixedOption, fixed_names
 from riemgmm.mixture._local.stepper import SOLVERS
+from riemgmm.mixture._mixture import Mixture
+from riemgmm.mixture._model import student
 from riemgmm.mixture._result import FitState
 from riemgmm.mixture._search.partitions import STRATEGIES
 
@@ -22,6 +26,10 @@ class Options:
     init: Any = None
     n_init: int | None = None
     sample_weight: Any = None
+    degrees_of_freedom: Any = None
+    background: Any = None
+    errors: Any = None
+    labels: Any = None
     reg_covar: Any = None
     fixed: FixedOption = None
     mean_manifold: Manifold[Array] | None = None
@@ -51,3 +59,34 @@ class Options:
             raise ValueError(
                 "EM has no step for mean_manifold. Use another solver, such as 'lbfgs'."
             )
+        self._check_family()
+
+    @property
+    def notes(self) -> Notes:
+        """What travels with each row."""
+        return Notes(self.labels, self.errors)
+
+    @property
+    def beyond_gaussians(self) -> list[str]:
+        """The names of the options in use that change the components' family, or a row's."""
+        heavy, background = family.degrees(self.degrees_of_freedom)[0], self.background
+        names = ["degrees_of_freedom"] * bool(heavy) + ["background"] * family.has_background(
+            background
+        )
+        return names + self.notes.given
+
+    def _check_family(self) -> None:
+        used, init = self.beyond_gaussians, self.init
+        if {"degrees_of_freedom", "errors"} <= set(used):
+            raise ValueError(student.NO_ERRORS)
+        if "background" in used and "weights" in fixed_names(self.fixed):
+            raise ValueError("fixed cannot hold weights beside a background. Leave them free.")
+        if not isinstance(init, Mixture):
+            return
+        if init._family.degrees is not None and self.degrees_of_freedom is None:
+            raise ValueError(
+                "init has Student-t components, so say what to fit: degrees_of_freedom='fit', a "
+                "number, or inf for Gaussians."
+            )
+        if init._family.box is not None and self.background is None:
+            raise ValueError("init has a background, so say whether to fit one: pass background=.")

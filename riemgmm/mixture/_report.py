@@ -16,7 +16,8 @@ from riemgmm.optimize import StopReason
 
 
 def build_result(job: Job, search: Search, outcome: Outcome, keep_order: bool) -> FitResult:
-    """The result of a search, with components sorted by mean unless `keep_order`."""
+    """The result of a search, with components sorted by mean unless `keep_order` or labelled."""
+    keep_order = keep_order or job.options.labels is not None
     data, model, best = job.data, search.model, outcome.best
     run, end, errors = best.descent
     means = end.parameters.means.reshape(model.k, -1)

@@ -112,7 +112,8 @@ def select(
     `criterion` is "bic", "aic", "icl" (BIC plus twice the labels' doubt, −Σ log max_j r_j) or
     "held_out" (the log-likelihood under 5-fold cross-validation). Before the first three are
     compared, each likelihood loses its "penalty": the fit's own, and one for having under ten cells
-    of data for each parameter. Any k beyond the number of rows is left out.
+    of data for each parameter. Any k beyond the number of rows, or under that of the labels, is
+    left out.
 
     Candidates start afresh, from splits of the one before, and from each other's optima. On up to
     4,500 rows all are converged; on more they are "screened", to a loose tolerance. Those near the
@@ -136,7 +137,8 @@ def select(
         raise ValueError("With Dask, criterion cannot be 'held_out'. Use 'bic', 'aic' or 'icl'.")
     largest = max(kinds, key=lambda kind: kind.block_shape(2)[1])
     with open_job(X, sizes[-1], largest, chosen, fewest=sizes[0]) as job:
-        sizes = [k for k in sizes if k <= job.data.survey.n_rows]
+        survey = job.data.survey
+        sizes = [k for k in sizes if survey.n_labels <= k <= survey.n_rows] or sizes[-1:]
         candidates = list(sweep(job, kinds, sizes, is_small(job)))
         if criterion == "held_out" and not _cross_validate(X, job, candidates, kinds, sizes):
             criterion = "bic"
@@ -254,12 +256,13 @@ def _cross_validate(
         options = dataclasses.replace(
             job.options,
             sample_weight=fitted,
+            background=False if job.columns.box is None else job.columns.box,
             rng=job.workspace.rng,
             callback=None,
             max_time=job.progress.time_left,
         )
         with open_job(X, sizes[-1], kinds[0], options, fewest=sizes[-1]) as fold:
-            held_out = LocalRows(rows, scored, job.data.workers)
+            held_out = LocalRows(rows, scored, job.data.workers, notes=job.data.rows.notes)
             for i, rival in enumerate(
                 islice(sweep(fold, kinds, sizes, converge=False), len(scores))
             ):

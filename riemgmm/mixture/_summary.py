@@ -20,7 +20,8 @@ class Summary:
 
     Their keys are "component", "parameter", "column", "other_column", "estimate" and, if errors
     were given, "standard_error". Covariances are listed unless they are 0 by the model's type;
-    factor analysers list their loadings instead.
+    factor analysers list their loadings instead. Student-t components have "scale" for both, and a
+    background is component −1.
     """
 
     heading: str
@@ -39,14 +40,16 @@ class Summary:
             row
             for row in self.rows
             if row["column"] in shown
-            and (row["parameter"] != "covariance" or len(columns) <= MOST_CORRELATED)
+            and (row["other_column"] is None or len(columns) <= MOST_CORRELATED)
         ]
         for title, group in groupby(rows, _title):
             lines.append([title, *map(_cell, group)])
-        lines.insert(0, ["", *(f"component {j}" for j in range(len(lines[0]) - 1))])
+        components = [row["component"] for row in self.rows[: len(lines[0]) - 1]]
+        lines.insert(0, ["", *(f"component {j}" if j >= 0 else "background" for j in components)])
+        lines = [line + [""] * (len(lines[0]) - len(line)) for line in lines]
         widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
         table = [
-            "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])])
+            "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]).rstrip()
             for line in lines
         ]
         notes = ["to_frame() has the rest."] * (len(rows) < len(self.rows))
@@ -84,18 +87,27 @@ def summarize(heading: str, mixture: Mixture, errors: Any) -> Summary:
             row = {"component": j, "parameter": parameter, "column": column, "other_column": other}
             row["estimate"] = estimate
             if errors is not None:
-                row["standard_error"] = float(getattr(errors, part)[(j, *at)])
+                known = getattr(errors, part)
+                row["standard_error"] = 0.0 if known is None else float(known[(j, *at)])
             rows.append(row)
 
     add("weight", mixture.weights, "weights")
+    if mixture.background_box is not None:
+        rows.append(rows[-1] | {"component": -1, "estimate": mixture.background_weight})
+        rows[-1] |= {} if errors is None else {"standard_error": errors.background_weight}
+    square, cross = (
+        ("variance", "covariance") if mixture._family.degrees is None else ("scale",) * 2
+    )
+    if mixture._family.degrees is not None:
+        add("degrees of freedom", mixture.degrees_of_freedom, "degrees_of_freedom")
     for i in range(d):
         add("mean", mixture.means[:, i], "means", i)
     for i in range(d):
-        add("variance", mixture._variances[:, i], "covariances", i, i)
+        add(square, mixture._variances[:, i], "covariances", i, i)
     if isinstance(mixture, FactorMixture):
         for i, j in np.ndindex(d, mixture.rank):
             add(f"loading {j}", mixture.loadings[:, i, j], "", i)
         return Summary(heading, rows)
     for i, j in combinations(range(mixture._blocks.shape[-1]), 2):
-        add("covariance", mixture.covariances[:, i, j], "covariances", i, j)
+        add(cross, mixture.covariances[:, i, j], "covariances", i, j)
     return Summary(heading, rows)

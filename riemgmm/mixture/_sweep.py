@@ -180,7 +180,7 @@ def _race_together(job: Job, fits: list[ModelFit], smaller: list[ModelFit], thor
     widest = max((fit.kind for fit in fits), key=lambda kind: kind.block_shape(2)[1])
     free = job.search(COVARIANCE_TYPES[widest.unconstrained], k)
     budget, race = (BUDGET, LONG_RACE) if thorough else (SCREENING_BUDGET, SHORT_RACE)
-    count = free.effort(budget, 3, 13) if k > 1 else 1
+    count = 1 if free.model.has_one_optimum else free.effort(budget, 3, 13)
     fresh = [_Lead(free.model.kind, each) for each in draw_starts(free, count, strategy, 0)]
     leads: list[_Lead] = []
     for fit in fits:

@@ -28,7 +28,9 @@ _MORE_COLOURS = (
 
 
 def colour(j: int) -> str:
-    """That of component or model j. They repeat after 20."""
+    """That of component or model j. They repeat after 20. The background, −1, is grey."""
+    if j < 0:
+        return "0.7"
     return f"C{j % 20}" if j % 20 < 10 else _MORE_COLOURS[j % 10]
 
 

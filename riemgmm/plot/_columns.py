@@ -8,10 +8,17 @@ from riemgmm.mixture._data import table
 from riemgmm.mixture._distribution.validation import Columns, column_positions
 
 
+def centre(model: Mixture) -> Array:
+    """The mean of the components' centres, which exists whatever their tails."""
+    mean: Array = np.average(model.means, 0, model.weights + 1e-300)
+    return mean
+
+
 def between_and_total(model: Mixture) -> tuple[Array, Array]:
     """Each column's variance between the components, and overall."""
-    between = model.weights @ (model.means - model.mean) ** 2
-    return between, between + model.weights @ model._variances
+    weights = model.weights + 1e-300
+    between = np.average((model.means - centre(model)) ** 2, 0, weights)
+    return between, between + np.average(model._variances, 0, weights)
 
 
 def shown_columns(

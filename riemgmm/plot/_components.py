@@ -7,8 +7,14 @@ from riemgmm.mixture import FitResult, Mixture
 from riemgmm.mixture._distribution.validation import Columns
 from riemgmm.mixture._metrics import mixture_of
 from riemgmm.plot._axes import MARKERS, PLAIN, axes_or_new, colour, titled, whole_ticks
-from riemgmm.plot._columns import between_and_total, shown_columns
-from riemgmm.plot._legends import component_entries, component_title, legend_beside, percent
+from riemgmm.plot._columns import between_and_total, centre, shown_columns
+from riemgmm.plot._legends import (
+    component_entries,
+    component_title,
+    legend_beside,
+    percent,
+    weights_by_label,
+)
 
 _MOST_LABELLED = 12
 _MOST_COLUMNS = 50
@@ -18,14 +24,15 @@ _MOST_BARS = 60
 def weights(mixture: Mixture | FitResult, ax: Axes | None = None) -> Axes:
     """The components' weights as bars, in the colours that the other figures give them."""
     model = mixture_of(mixture, "The first argument")
-    ax, k = axes_or_new(ax), model.n_components
-    bars = ax.bar(range(k), model.weights, color=[colour(j) for j in range(k)])
+    labels, names, shares = zip(*weights_by_label(model), strict=True)
+    ax, k = axes_or_new(ax), len(labels)
+    bars = ax.bar(range(k), shares, color=list(map(colour, labels)))
     if k <= _MOST_LABELLED:
-        ax.bar_label(bars, [percent(w) for w in model.weights], padding=2, fontsize="small")
-        ax.set_xticks(range(k))
+        ax.bar_label(bars, list(map(percent, shares)), padding=2, fontsize="small")
+        ax.set_xticks(range(k), names)
     else:
         ax.xaxis.set_major_locator(whole_ticks())
-    ax.set(xlim=(-0.7, k - 0.3), ylim=(0, 1.1 * model.weights.max()))
+    ax.set(xlim=(-0.7, k - 0.3), ylim=(0, 1.1 * max(shares)))
     return titled(ax, "component", "weight")
 
 
@@ -54,7 +61,7 @@ def profiles(
     ax = axes_or_new(ax, figsize=(np.clip(2.5 + 0.2 * p, 7, 13), 4.8))
     if standardize:
         scales = np.sqrt(between_and_total(model)[1][shown])
-        means, deviations = (means - model.mean[shown]) / scales, deviations / scales
+        means, deviations = (means - centre(model)[shown]) / scales, deviations / scales
         ax.axhline(0, color="0.7", linewidth=0.8, zorder=1)
     bars, lines = spread and (k * p <= _MOST_BARS or p == 1), []
     for j, (mean, deviation) in enumerate(zip(means, deviations, strict=True)):
@@ -71,6 +78,7 @@ def profiles(
             label.set(rotation=45 if p <= 20 else 90, ha="right", rotation_mode="anchor")
             label.set_verticalalignment("top" if p <= 20 else "center")
     ax.set_xlim(-0.5, p - 0.5)
+    unit = "sd" if np.isinf(model.degrees_of_freedom).all() else "scale"
     entries = dict(zip(component_entries(model, legend), lines, strict=False))
     legend_beside(ax, entries, component_title(model, legend))
-    return titled(ax, "", "standardised " * standardize + "mean" + " ± 1 sd" * spread)
+    return titled(ax, "", "standardised " * standardize + "mean" + f" ± 1 {unit}" * spread)

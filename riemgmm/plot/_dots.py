@@ -18,7 +18,8 @@ def dots(ax: Axes, rows: Array, frequencies: Array, labels: Array) -> None:
         return
     rows, frequencies, labels = rows[present], frequencies[present], labels[present]
     spots, first, at = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-    counts = np.zeros((labels.max() + 1, len(spots)))
+    # The background's label, −1, is that of the last row.
+    counts = np.zeros((labels.max() + 2, len(spots)))
     np.add.at(counts, (labels, at.ravel()), frequencies)
     order = first.argsort()
     spots, counts = spots[order], counts[:, order]

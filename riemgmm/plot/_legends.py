@@ -19,9 +19,17 @@ def component_entries(model: Mixture, legend: bool | None, **style: Any) -> dict
     if not (model.n_components <= _MOST_COMPONENTS if legend is None else legend):
         return {}
     return {
-        f"{j}: {percent(weight)}": Line2D([], [], color=colour(j), **style)
-        for j, weight in enumerate(model.weights)
+        f"{name}: {percent(weight)}": Line2D([], [], color=colour(j), **style)
+        for j, name, weight in weights_by_label(model)
     }
+
+
+def weights_by_label(model: Mixture) -> list[tuple[int, str, float]]:
+    """The label, name and weight of each component, and then of any background."""
+    found = [(j, str(j), weight) for j, weight in enumerate(model.weights.tolist())]
+    return found + [(-1, "background", model.background_weight)] * (
+        model.background_box is not None
+    )
 
 
 def percent(share: float) -> str:

@@ -10,6 +10,7 @@ from matplotlib.transforms import Affine2D
 
 from riemgmm._arrays import Array
 from riemgmm.mixture import FitResult, Mixture
+from riemgmm.mixture._distribution.univariate import log_standard_density
 from riemgmm.mixture._distribution.validation import Columns
 from riemgmm.mixture._metrics import mixture_of
 from riemgmm.plot._axes import axes_or_new, colour, grid_of_axes, label_pairs, titled
@@ -58,6 +59,10 @@ def mixture(
     default, if there are at most ten.
     """
     model, shares = mixture_of(mixture, "The first argument"), contour_shares(contours)
+    if shares and not model._is_gaussian:
+        raise ValueError(
+            "contours needs Gaussians, with no degrees_of_freedom or background. Omit it."
+        )
     rows, counts, names = shown_rows(model, X, sample_weight, max_rows)
     labels = model.predict(rows) if len(rows) else np.empty(0, int)
     shown, titles = shown_columns(model, columns, names)
@@ -97,10 +102,13 @@ def _density(ax: Axes, model: Mixture, values: Array, counts: Array) -> None:
     # Each component has its own grid, so that a narrow one is not stepped over.
     z, deviations = np.linspace(-3.5, 3.5, 71), np.sqrt(model._variances)
     grids = model.means + deviations * z
-    shares = model.weights[:, None] / deviations * np.exp(-0.5 * z**2) / np.sqrt(2 * np.pi)
+    degrees = model._parameters.degrees
+    heights = np.exp(log_standard_density(z, None if degrees is None else degrees[:, None]))
+    shares = model.weights[:, None] / deviations * heights
     for j, (grid, share) in enumerate(zip(grids, shares, strict=True)):
         ax.plot(grid, share, color=colour(j), linewidth=1)
-    x = np.unique(np.r_[grids.ravel(), np.linspace(grids.min(), grids.max(), 200)])
+    ends = grids if model.background_box is None else np.append(grids, model.background_box)
+    x = np.unique(np.r_[grids.ravel(), np.linspace(ends.min(), ends.max(), 200)])
     ax.plot(x, density := model.pdf(x), color="0.2", linewidth=1.5)
     top = density.max()
     if (present := ~np.isnan(values)).any():

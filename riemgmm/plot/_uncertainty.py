@@ -47,7 +47,7 @@ def uncertainty(
     # The doubtful rows come last, so that they lie on top.
     order = np.argsort(-responsibilities.max(1), kind="stable")
     doubt, rows = 1 - responsibilities.max(1)[order], rows[:, shown][order]
-    palette = to_rgba_array([colour(j) for j in range(model.n_components)], 0.55)
+    palette = to_rgba_array([colour(j) for j in (*range(model.n_components), -1)], 0.55)
     colours = palette[responsibilities.argmax(1)[order]]
     if jitter:
         gaps = np.array([level_gap(column) for column in rows.T])

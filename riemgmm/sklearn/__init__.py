@@ -7,6 +7,7 @@ except ImportError as error:
         "riemgmm.sklearn needs scikit-learn 1.6 or later. Install the extra riemgmm[sklearn]."
     ) from error
 
+from riemgmm.sklearn._classifier import MixtureClassifier
 from riemgmm.sklearn._gaussian_mixture import GaussianMixture
 
-__all__ = ["GaussianMixture"]
+__all__ = ["GaussianMixture", "MixtureClassifier"]

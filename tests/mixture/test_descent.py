@@ -38,7 +38,7 @@ def test_a_unit_preconditioned_step_is_the_step_of_em(kind):
     objective = MixtureObjective(penalised(X, truth))
     here = objective.evaluate(objective.point(truth._parameters))
     step = objective.manifold.retraction(here.point, -here.precondition(here.gradient))
-    weights, means, factors = objective.parameters(step)
+    weights, means, factors = objective.parameters(step)[:3]
     found = weights, means.reshape(3, 2), truth._kind.matrices(factors @ factors.mT)
     before = truth.weights, truth.means, truth.covariances
     for ours, em, start in zip(found, obvious.em_step(truth, X), before, strict=True):
@@ -75,9 +75,9 @@ def test_n_passes_counts_the_rows_that_were_processed(given, monkeypatch):
     X, start = crowded(0)
     rows, exponentiate = [], block_pass.exponentiate
 
-    def counted(log_joint):
+    def counted(log_joint, background):
         rows.append(log_joint.size / 5 * (log_joint.shape[-2] == 5))
-        return exponentiate(log_joint)
+        return exponentiate(log_joint, background)
 
     monkeypatch.setattr(block_pass, "exponentiate", counted)
     monkeypatch.setattr(scoring, "exponentiate", counted)

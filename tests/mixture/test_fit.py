@@ -209,10 +209,10 @@ def test_an_interrupt_leaves_no_thread(monkeypatch):
 
     calls, exponentiate = iter(range(40)), block_pass.exponentiate
 
-    def interrupted(log_joint):
+    def interrupted(log_joint, background):
         if threading.current_thread() is threading.main_thread() and next(calls, None) is None:
             raise KeyboardInterrupt
-        return exponentiate(log_joint)
+        return exponentiate(log_joint, background)
 
     monkeypatch.setattr(block_pass, "exponentiate", interrupted)
     start, before = random_mixture(8, 2, spread=0.5), (threading.active_count(), threadpool_info())

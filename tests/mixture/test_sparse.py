@@ -107,9 +107,9 @@ def test_the_second_pass_needs_only_the_rows_that_list_a_changing_component(d, g
     mixture, X, weights, _ = problem("full", d, gaps)
     dense, sparse = sparse_at(mixture, X, weights, cut=12, small=[2])
     densities, shifts = Densities.of(mixture._parameters), np.outer([1, 2], np.arange(K) == 2)
-    expected = dense.likelihood.rates(densities, shifts * 1.0)
+    expected = dense.likelihood.rates(densities, shifts * 1.0).products
     before = dense.likelihood.meter.passes
-    assert_allclose(sparse.likelihood.rates(densities, shifts * 1.0), expected, atol=2e-5)
+    assert_allclose(sparse.likelihood.rates(densities, shifts * 1.0).products, expected, atol=2e-5)
     assert abs(expected).max() > 1e-3
     assert d == 3 or dense.likelihood.meter.passes - before < 0.66  # Tiles share their blocks.
 

@@ -136,7 +136,7 @@ def test_a_component_at_a_bound_has_no_errors_and_says_why():
 
 def test_errors_of_another_fit_are_refused():
     result = fit(X, 2, rng=0)
-    with pytest.raises(ValueError, match="rows and the sample_weight that were fitted"):
+    with pytest.raises(ValueError, match="rows that were fitted"):
         standard_errors(result, X[1:])
     with pytest.raises(ValueError, match="not converged"):
         standard_errors(fit(X, 2, init=TRUTH, max_iter=0), X)

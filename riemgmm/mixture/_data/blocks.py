@@ -8,6 +8,7 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm._caching import cached_property
+from riemgmm.mixture._data.notes import NO_NOTES, Notes
 
 # Matrix products run on tiles of this many rows, so block sizes are multiples of it.
 TILE = 128
@@ -48,17 +49,23 @@ class Selection(NamedTuple):
 
 
 class Block:
-    """Rows (b, d) that each miss `n_missing` cells, their weights, and where they came from."""
+    """Rows (b, d) that each miss `n_missing` cells, their weights and notes, and their origin."""
 
     # A block that lasts between passes holds its features, and the basis they are in.
     lasts = False
     features: tuple[object, Array] | None = None
+    notes = NO_NOTES
     _columns: Array | None = None
 
     def __init__(
-        self, rows: Array, weights: Array | None, index: slice | Array, n_missing: int = 0
+        self,
+        rows: Array,
+        weights: Array | None,
+        index: slice | Array,
+        n_missing: int = 0,
+        notes: Notes = NO_NOTES,
     ) -> None:
-        self.rows = rows
+        self.rows, self.notes = rows, notes
         self.weights = weights
         self.index = index
         self.n_missing = n_missing
@@ -97,6 +104,7 @@ class Part:
     start: int
     columns: Array | None = None
     keep_empty: bool = False
+    notes: Notes = NO_NOTES
 
     def counted_weights(self) -> Array | None:
         """The weights as float64, or None if all are 1."""
@@ -121,13 +129,14 @@ class Part:
         if gaps is None and (weights is None or weights.all()):
             for span in even_spans(len(rows), sizes.complete):
                 index = slice(self.start + span.start, self.start + span.stop)
-                yield Block(rows[span], None if weights is None else weights[span], index)
+                block_weights = None if weights is None else weights[span]
+                yield Block(rows[span], block_weights, index, 0, self.notes.take(span))
             return
         for n_missing, group in _groups(gaps, weights, len(rows)):
             for span in even_spans(len(group), sizes.incomplete if n_missing else sizes.complete):
                 at = group[span]
-                block_weights = None if weights is None else weights[at]
-                yield Block(rows.take(at, 0), block_weights, self.start + at, n_missing)
+                block_weights, notes = None if weights is None else weights[at], self.notes.take(at)
+                yield Block(rows.take(at, 0), block_weights, self.start + at, n_missing, notes)
 
 
 def _groups(gaps: Array | None, weights: Array | None, n: int) -> Iterator[tuple[int, Array]]:

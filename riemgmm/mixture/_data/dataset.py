@@ -8,7 +8,8 @@ import numpy as np
 from riemgmm._arrays import Array
 from riemgmm._caching import cached_property
 from riemgmm.mixture._data import frames, table
-from riemgmm.mixture._data.distinct import distinct_rows
+from riemgmm.mixture._data.distinct import distinct_rows, first_of_each
+from riemgmm.mixture._data.notes import NO_NOTES, Notes
 from riemgmm.mixture._data.resolution import SMALLEST_GAP, Resolution, count_rows
 from riemgmm.mixture._data.rows import LocalRows, Rows
 from riemgmm.mixture._data.survey import draw, survey
@@ -19,15 +20,20 @@ MERGE_CELLS = 2**22
 
 
 def open_rows(
-    X: Any, weights: Any, workers: Workers, check_width: Callable[[int], None] = lambda d: None
+    X: Any,
+    weights: Any,
+    workers: Workers,
+    check_width: Callable[[int], None] = lambda d: None,
+    notes: Notes = NO_NOTES,
 ) -> Rows:
     """The source for X. `check_width` may refuse its number of columns before any row is read."""
     rows: Rows
+    notes = notes.read(X, table.column_names(X)) if notes.given else notes
     if frames.is_dask(X):
         from riemgmm.mixture._data.dask_rows import DaskRows, as_row_chunks
 
         check_width(as_row_chunks(X).shape[1])
-        rows = DaskRows(X, weights, workers)
+        rows = DaskRows(X, weights, workers, notes)
     else:
         table.check_same_order(X, weights, "sample_weight")
         X = table.as_matrix(X)
@@ -35,7 +41,7 @@ def open_rows(
         if weights is not None:
             weights = table.as_numbers(weights, "sample_weight")
             table.check_weight_shape(weights.shape, len(X))
-        rows = LocalRows(X, weights, workers)
+        rows = LocalRows(X, weights, workers, notes=notes.local(*X.shape))
     if not rows.n or not rows.d:
         raise ValueError(f"X is empty: it has {rows.n} rows and {rows.d} columns. Pass some data.")
     return rows
@@ -112,9 +118,17 @@ class Dataset:
         return shares
 
     @cached_property
-    def _distinct_sample(self) -> tuple[Array, Array]:
-        rows, weights = self._sample_rows, self.survey.sample_weights
-        return (rows, weights) if self.resolution.rows_differ else distinct_rows(rows, weights)
+    def _distinct_sample(self) -> tuple[Array, Array, Notes]:
+        rows, weights, notes = (
+            self._sample_rows,
+            self.survey.sample_weights,
+            self.survey.sample_notes,
+        )
+        if self.resolution.rows_differ:
+            return rows, weights, notes
+        noted = [each.reshape(len(rows), -1) for each in notes if each is not None]
+        firsts, totals = first_of_each(np.hstack([rows, *noted]), weights)
+        return rows.take(firsts, 0), totals, notes.take(firsts)
 
     @cached_property
     def sample(self) -> LocalRows:
@@ -122,18 +136,19 @@ class Dataset:
 
         They are sorted, so that the starts do not depend on the order in which rows came.
         """
-        rows, weights = self._distinct_sample
+        rows, weights, notes = self._distinct_sample
         order = rows[:, 0].argsort()
         if not (np.diff(rows[order, 0]) > 0).all():
             order = np.lexsort(rows.T[::-1])
-        sample = LocalRows(rows.take(order, 0), weights[order] / weights.sum(), self.workers)
+        shares, notes = weights[order] / weights.sum(), notes.take(order)
+        sample = LocalRows(rows.take(order, 0), shares, self.workers, notes=notes)
         return sample.restricted(None, self.survey.has_missing)
 
     def subsample(self, size: int) -> LocalRows:
         """About `size` rows, drawn as the sample is, with weights that sum to 1."""
         found = self.survey
-        rows, weights, _ = draw(self.rows, size, found.part_weights, found.extreme_positions)
-        drawn = LocalRows(rows, weights / weights.sum(), self.workers)
+        rows, weights, _, notes = draw(self.rows, size, found.part_weights, found.extreme_positions)
+        drawn = LocalRows(rows, weights / weights.sum(), self.workers, notes=notes)
         return drawn.restricted(self.rows.columns, found.has_missing)
 
     @cached_property
@@ -142,8 +157,9 @@ class Dataset:
         rows, drawn = self.rows, len(self.survey.sample)
         if not isinstance(rows, LocalRows) or rows.X.size > MERGE_CELLS or rows.n < 4 * drawn:
             return rows
-        # A sample of a share p of the rows shows about p² of the repeats, or more.
-        if drawn - len(self._distinct_sample[0]) < 0.25 * drawn**2 / rows.n:
+        # Equal rows with other notes are no repeats. A sample of a share p of the rows shows
+        # about p² of the repeats, or more.
+        if rows.notes.given or drawn - len(self._distinct_sample[0]) < 0.25 * drawn**2 / rows.n:
             return rows
         distinct, weights = distinct_rows(rows.X, rows.weights)
         if len(distinct) > 0.9 * rows.n:

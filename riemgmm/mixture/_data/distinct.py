@@ -14,7 +14,13 @@ def _multipliers(d: int) -> Array:
 
 
 def distinct_rows(rows: Array, weights: Array | None = None) -> tuple[Array, Array]:
-    """The distinct rows of (n, d), as float64 in their first order, and each one's total weight.
+    """The distinct rows of (n, d), as float64 in their first order, and each one's total weight."""
+    firsts, totals = first_of_each(rows, weights)
+    return np.add(rows[firsts], 0.0, dtype=float, order="C"), totals
+
+
+def first_of_each(rows: Array, weights: Array | None) -> tuple[Array, Array]:
+    """The position at which each distinct row of (n, d) first occurs, and its total weight.
 
     Sorting one hash per row is far quicker than sorting rows. Neighbours are then compared in
     full, so a collision cannot merge different rows.
@@ -32,4 +38,4 @@ def distinct_rows(rows: Array, weights: Array | None = None) -> tuple[Array, Arr
         else np.add.reduceat(weights[order], starts, dtype=float)
     )
     firsts = np.flatnonzero(totals >= 0)
-    return values.take(firsts, 0), totals[firsts]
+    return firsts, totals[firsts]

@@ -11,6 +11,7 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import Block, BlockSizes, Part, Selection, even_spans
+from riemgmm.mixture._data.notes import NO_NOTES, Notes
 from riemgmm.mixture._data.threads import Workers
 
 T = TypeVar("T")
@@ -31,11 +32,12 @@ def _rows_at(positions: Array, part: Part) -> Array:
 
 
 class Rows(ABC):
-    """n rows of d columns, with optional weights."""
+    """n rows of d columns, with optional weights and notes."""
 
     n: int
     width: int
     columns: Array | None = None
+    notes = NO_NOTES
     maybe_missing = True
     # Whether the rows are in this process, so that blocks can be kept and any row is at hand.
     is_local = False
@@ -80,8 +82,9 @@ class LocalRows(Rows):
         workers: Workers,
         start: int = 0,
         keep_empty: bool = False,
+        notes: Notes = NO_NOTES,
     ) -> None:
-        self.X = X
+        self.X, self.notes = X, notes
         self.weights = weights
         self.workers = workers
         self.start, self.keep_empty = start, keep_empty
@@ -89,7 +92,9 @@ class LocalRows(Rows):
         self._kept: tuple[BlockSizes, list[Block]] | None = None
 
     def __copy__(self) -> "LocalRows":
-        return LocalRows(self.X, self.weights, self.workers, self.start, self.keep_empty)
+        return LocalRows(
+            self.X, self.weights, self.workers, self.start, self.keep_empty, self.notes
+        )
 
     def select(self, positions: Array) -> Selection:
         return Selection(self.X, positions - self.start, self.columns)
@@ -103,6 +108,7 @@ class LocalRows(Rows):
                 self.start + s.start,
                 self.columns,
                 self.keep_empty,
+                self.notes.take(s),
             )
             for s in even_spans(self.n, min(longest, max(1024, PART_CELLS // X.shape[1])))
         ]

@@ -9,9 +9,23 @@ from riemgmm.mixture._model.parameters import Parameters
 BLOCK_CELLS = 2**16
 
 
-def draw_rows(parameters: Parameters, n: int, rng: Seed) -> tuple[Array, Array]:
-    """Independent rows μ_j + L_j·z, shape (n, d), and their components j, shape (n,)."""
-    rng, d = np.random.default_rng(rng), parameters.means[0].size
+def draw_rows(
+    parameters: Parameters, n: int, rng: Seed, box: Array | None = None
+) -> tuple[Array, Array]:
+    """Independent rows (n, d), and their components (n,), with −1 for a background on `box`."""
+    rng = np.random.default_rng(rng)
+    rows, labels = _from_components(parameters, n, rng)
+    if box is not None and parameters.background is not None:
+        own = np.flatnonzero(rng.random(n) < parameters.background[0])
+        rows[own], labels[own] = rng.uniform(box[0], box[1], (len(own), box.shape[1])), -1
+    return rows, labels
+
+
+def _from_components(
+    parameters: Parameters, n: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Rows μ_j + L_j·z, where z is standard normal, or that over √(χ²/ν) for a Student-t."""
+    d = parameters.means[0].size
     rows, labels = np.empty((n, d)), np.empty(n, np.intp)
     step = max(BLOCK_CELLS // d, 256 * len(parameters.weights))
     if n <= step:
@@ -31,11 +45,13 @@ def draw_rows(parameters: Parameters, n: int, rng: Seed) -> tuple[Array, Array]:
 
 def _fill(parameters: Parameters, rows: Array, labels: Array, rng: np.random.Generator) -> None:
     """Draw component by component, then shuffle."""
-    weights, means, factors = parameters
+    weights, means, factors, degrees, _ = parameters
     counts, z = rng.multinomial(len(rows), weights), rng.standard_normal(rows.shape)
     for j, (count, stop) in enumerate(zip(counts.tolist(), counts.cumsum().tolist(), strict=True)):
         if count:
             own = z[stop - count : stop]
+            if degrees is not None:
+                own /= np.sqrt(rng.chisquare(degrees[j], (count, 1)) / degrees[j])
             spread = own * factors[j].ravel() if factors.shape[-1] == 1 else own @ factors[j, 0].T
             np.add(spread, means[j].ravel(), out=own)
     if len(weights) == 1:

@@ -11,6 +11,7 @@ from riemgmm._arrays import Array
 from riemgmm._caching import cached_property
 from riemgmm.mixture._data import frames, table
 from riemgmm.mixture._data.blocks import Block, BlockSizes
+from riemgmm.mixture._data.notes import NO_NOTES, Notes, check_label_count
 from riemgmm.mixture._data.rows import LocalRows, Rows, Sums
 from riemgmm.mixture._data.threads import Workers, workers
 from riemgmm.mixture._distribution.distant import DISTANT, distant_log_odds
@@ -21,7 +22,10 @@ from riemgmm.mixture._estep.choice import (
     wide_kernel,
 )
 from riemgmm.mixture._estep.direct import DirectKernel
-from riemgmm.mixture._estep.kernel import Kernel, exponentiate, normalize
+from riemgmm.mixture._estep.heavy_tails import of_family
+from riemgmm.mixture._estep.kernel import Kernel, exponentiate, hold_labels, normalize
+from riemgmm.mixture._estep.noisy import NoisyKernel
+from riemgmm.mixture._model.background import Uniform
 from riemgmm.mixture._model.family import Densities
 from riemgmm.mixture._model.parameters import Parameters
 
@@ -33,17 +37,35 @@ FEW_ROWS = 1024
 Operation: TypeAlias = Callable[["Scorer", Block], Array]
 
 
+def centres(means: Array, box: Array | None) -> Array:
+    """The components' `means` (k, d), and then the centre of any background's `box`."""
+    return means if box is None else np.vstack([means, box.mean(0)])
+
+
 class Scorer:
-    """The kernels of one mixture, and the operations that they offer on a block."""
+    """The kernels of one mixture, and the operations that they offer on a block.
+
+    A background follows the k components, as one more.
+    """
+
+    background: Uniform | None = None
 
     def __init__(
-        self, parameters: Parameters, names: table.Names, used: Array | None = None
+        self,
+        parameters: Parameters,
+        names: table.Names,
+        used: Array | None = None,
+        box: Array | None = None,
     ) -> None:
         """If the parameters cover only some columns of the rows, `used` is their mask."""
         self.columns = None if used is None else np.flatnonzero(used)
         self.names = names
-        self.densities = Densities.of(parameters)
-        self.direct = DirectKernel(self.densities)
+        self.densities = Densities.of(parameters, box)
+        self.direct, self.background = (
+            DirectKernel(self.densities.distances),
+            self.densities.background,
+        )
+        self.exact, self.box = of_family(self.direct, self.densities), box
         self.k = len(self.direct.means)
         self.d = self.direct.means.shape[1] if used is None else len(used)
 
@@ -52,27 +74,51 @@ class Scorer:
         """The kernel for many complete rows."""
         k, g, e = self.densities.means.shape
         kernel: Kernel[Any] | None = None
+        distances = self.densities.distances
         with np.errstate(all="ignore"):
             if e > LARGEST_FEATURE_BLOCK:
-                kernel = wide_kernel(self.densities, CANCELLATION_LIMIT, np.float64)
+                kernel = wide_kernel(distances, CANCELLATION_LIMIT, np.float64)
             elif features_pay(2**16, k, g, e, itemsize=8, kept=False):
-                kernel = FeatureChooser(np.float64, CANCELLATION_LIMIT).kernel(self.densities)
-        return kernel or self.direct
+                kernel = FeatureChooser(np.float64, CANCELLATION_LIMIT).kernel(distances)
+        return of_family(kernel, self.densities) if kernel else self.exact
 
-    def block_sizes(self, n: int, whiten: bool = False) -> BlockSizes:
+    @cached_property
+    def noisy(self) -> dict[int, NoisyKernel]:
+        """The kernels for rows with errors, by the number of axes that those have."""
+        return {2: NoisyKernel(self.densities, False), 3: NoisyKernel(self.densities, True)}
+
+    def block_sizes(self, n: int, whiten: bool = False, notes: Notes = NO_NOTES) -> BlockSizes:
         """The blocks that suit n rows; with `whiten`, for the direct kernel."""
+        if notes.errors is not None:
+            return BlockSizes(*[self.noisy[notes.errors.ndim].block_rows] * 2)
         kernel = self.direct if whiten or n < FEW_ROWS else self.fastest
         return BlockSizes(kernel.block_rows, self.direct.block_rows)
 
+    def _kernel(self, block: Block) -> Kernel[Any]:
+        if block.notes.errors is not None:
+            return self.noisy[block.notes.errors.ndim]
+        few = block.size <= min(FEW_ROWS, self.direct.block_rows) // 4
+        return self.exact if block.n_missing or few else self.fastest
+
     def _log_joint(self, block: Block) -> Array:
-        if block.n_missing or block.size <= min(FEW_ROWS, self.direct.block_rows) // 4:
-            return self.direct.log_joint(block)[0]
-        return self.fastest.log_joint(block)[0][:, : block.size]
+        return self._completed(block, self._kernel(block).log_joint(block)[0][:, : block.size])
+
+    def _completed(self, block: Block, log_joint: Array) -> Array:
+        """A kernel's `log_joint`, under the rows' labels and with any background."""
+        hold_labels(log_joint, block.notes)
+        if self.background is None:
+            return log_joint
+        return np.vstack([np.fmax(log_joint, -np.inf), self.background.log_joint(block)])
 
     def _comparable(self, block: Block, log_joint: Array) -> Array:
         """`log_joint` (k, b), where distant rows are shifted so that its differences are right."""
         if not log_joint.min() > -DISTANT and (far := ~(log_joint.max(0) > -DISTANT)).any():
-            log_joint[:, far] = distant_log_odds(self.densities, block.rows[far])
+            # Errors, heavy tails and labels keep their own order, unless it has overflowed.
+            if block.notes.given or not self.densities.is_gaussian:
+                far &= ~np.isfinite(log_joint.max(0))
+            odds = np.fmax(distant_log_odds(self.densities, block.rows[far]), -1e300)
+            hold_labels(odds, block.notes.take(far))
+            log_joint[: self.k, far] = odds
         return log_joint
 
     def log_joint(self, block: Block) -> Array:
@@ -108,9 +154,10 @@ class Scorer:
         if block.size < FEW_ROWS:
             labels: Array = log_joint.argmax(0)
         else:  # Several times faster than argmax along the short axis.
-            countdown = np.arange(self.k - 1, -1, -1, dtype=np.min_scalar_type(self.k))[:, None]
-            labels = self.k - 1 - ((log_joint == log_joint.max(0)) * countdown).max(0)
-        return labels
+            last = len(log_joint) - 1
+            countdown = np.arange(last, -1, -1, dtype=np.min_scalar_type(last))[:, None]
+            labels = last - ((log_joint == log_joint.max(0)) * countdown).max(0)
+        return labels if self.background is None else np.where(labels < self.k, labels, np.intp(-1))
 
     def logpdf_and_doubt(self, block: Block) -> Array:
         """The log density, and −log of the largest responsibility: shape (2, b)."""
@@ -118,12 +165,17 @@ class Scorer:
         return np.array([log_densities, np.log(totals)])
 
     def expectation(self, block: Block, offsets: Array, loadings: Array | None) -> Array:
-        """Σ_j r_j(offset_j + loading_j·z_j), shape (b, p), from (k, p) and (k, p, d)."""
-        log_joint, terms = self.direct.log_joint(block)
-        shares = normalize(self._comparable(block, log_joint))
+        """Σ_j r_j(offset_j + loading_j·z_j), shape (b, p), from (k, p) and (k, p, d).
+
+        A background has one more offset, and no loadings.
+        """
+        log_joint, terms = self.exact.log_joint(block)
+        shares = normalize(self._comparable(block, self._completed(block, log_joint)))
         expected: Array = offsets.T @ shares
         if loadings is not None:
-            weighted = np.multiply(terms.z, shares[:, None], out=terms.z).reshape(-1, block.size)
+            weighted = np.multiply(terms.z, shares[: self.k, None], out=terms.z).reshape(
+                -1, block.size
+            )
             expected += loadings.swapaxes(0, 1).reshape(len(expected), -1) @ weighted
         return expected.T
 
@@ -132,22 +184,44 @@ class Scorer:
         if not block.n_missing:
             return block.rows
         loadings = self.densities.factors[:, 0] if self.direct.e > 1 else None
-        expected = self.expectation(block, self.direct.means[..., 0], loadings)
+        expected = self.expectation(block, centres(self.direct.means[..., 0], self.box), loadings)
         return np.where(np.isnan(block.rows), expected, block.rows)
 
-    def apply(self, operation: Operation, X: Any, example: Array, whiten: bool = False) -> Any:
+    def denoise(self, block: Block) -> Array:
+        """Shape (b, d). The background knows no better than the row itself."""
+        kernel = self.noisy[block.notes.errors.ndim]
+        log_joint, terms = kernel.log_joint(block)
+        shares = normalize(self._comparable(block, self._completed(block, log_joint)))
+        expected: Array = np.einsum("kb,kdb->bd", shares[: self.k], kernel.posterior_means(terms))
+        if self.box is not None:
+            own = np.where(np.isnan(block.rows), self.box.mean(0), block.rows)
+            expected += shares[-1, :, None] * own
+        return expected
+
+    def apply(
+        self,
+        operation: Operation,
+        X: Any,
+        example: Array,
+        whiten: bool = False,
+        notes: Notes = NO_NOTES,
+    ) -> Any:
         """`operation` on every row of X; lazily for Dask. `example` is its result for no rows.
 
         `whiten` says that the operation always uses the direct kernel.
         """
         labels = table.matching_labels(X, self.names)
+        if has_notes := notes.given:
+            notes = notes.read(X, self.names or table.column_names(X))
         if frames.is_dask(X):
-            from riemgmm.mixture._data.dask_rows import as_row_chunks, map_rows
+            from riemgmm.mixture._data.dask_rows import map_rows, with_notes
 
-            X = self._check_width(as_row_chunks(X, labels))
-            return map_rows(partial(self._apply_here, operation, example, whiten, 1), X, example)
+            X, notes = with_notes(X, labels, notes)
+            task = partial(self._apply_here, operation, example, whiten, 1)
+            return map_rows(task, self._check_width(X), notes, example)
         X = self._check_width(table.as_matrix(X, labels))
-        return self._apply_here(operation, example, whiten, None, X)
+        notes = notes.local(*X.shape) if has_notes else notes
+        return self._apply_here(operation, example, whiten, None, X, *notes)
 
     def _check_width(self, X: Any) -> Any:
         if X.shape[1] != self.d:
@@ -156,28 +230,37 @@ class Scorer:
         return X
 
     def _apply_here(
-        self, operation: Operation, example: Array, whiten: bool, n_threads: int | None, X: Array
+        self,
+        operation: Operation,
+        example: Array,
+        whiten: bool,
+        n_threads: int | None,
+        X: Array,
+        *of_rows: Any,
     ) -> Array:
-        X = table.as_numbers(X, "X")  # A chunk may be masked.
+        X, notes = table.as_numbers(X, "X"), Notes(*of_rows)  # A chunk may be masked.
         out = np.empty((len(X), *example.shape[1:]), example.dtype)
 
         def fill(block: Block) -> Sums:
             table.refuse_huge_values(
                 block.rows if self.columns is None else X[block.index], self.names
             )
+            block.notes.check(block.rows)
+            if notes.labels is not None:
+                check_label_count(notes.labels, block.notes.n_labels, self.k)
             with np.errstate(all="ignore"):
                 out[block.index] = operation(self, block)
             return ()
 
         with nullcontext(Workers()) if len(X) < FEW_ROWS else workers(n_threads) as team:
-            LocalRows(X, None, team, keep_empty=True).restricted(self.columns, True).sum(
-                fill, self.block_sizes(len(X), whiten)
-            )
+            rows = LocalRows(X, None, team, keep_empty=True, notes=notes)
+            rows.restricted(self.columns, True).sum(fill, self.block_sizes(len(X), whiten, notes))
         return out
 
     def total(self, operation: Operation, rows: Rows) -> Any:
         """The weighted sum of `operation` over `rows`, along its last axis."""
-        return rows.sum(partial(self._total, operation), self.block_sizes(rows.n))[0]
+        sizes = self.block_sizes(rows.n, notes=rows.notes)
+        return rows.sum(partial(self._total, operation), sizes)[0]
 
     def _total(self, operation: Operation, block: Block) -> Sums:
         with np.errstate(all="ignore"):

@@ -13,12 +13,22 @@ from riemgmm._arrays import Array
 from riemgmm._checks import choose
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, PLAIN_TYPES
 from riemgmm.mixture._data.table import Names
-from riemgmm.mixture._distribution.validation import Checked, check_blocks, check_loadings, finite
+from riemgmm.mixture._distribution.validation import (
+    GAUSSIANS,
+    Checked,
+    Family,
+    check_background_weight,
+    check_blocks,
+    check_family,
+    check_loadings,
+    finite,
+)
 
 FORMAT = "riemgmm.Mixture"
 VERSION = 2
 ARRAYS = ("weights", "means", "covariances")
 KEYS = {"format", "version", "covariance_type", "column_names", *ARRAYS}
+FAMILY_KEYS = {"degrees_of_freedom", "background_weight", "background_box"}
 
 
 def write(
@@ -28,6 +38,7 @@ def write(
     covariances: Array,
     covariance_type: str,
     names: Names,
+    family: Family = GAUSSIANS,
     loadings: Array | None = None,
 ) -> None:
     """Write beside `path`, then replace it in one step. `covariances` are compact.
@@ -46,6 +57,15 @@ def write(
     }
     if loadings is not None:
         record |= {"version": 2, "loadings": loadings.tolist()}
+    if family.degrees is not None:  # JSON has no infinity.
+        degrees = [each if each < np.inf else None for each in family.degrees.tolist()]
+        record |= {"version": 2, "degrees_of_freedom": degrees}
+    if family.box is not None:
+        background = {
+            "background_weight": family.background_weight,
+            "background_box": family.box.tolist(),
+        }
+        record |= {"version": 2, **background}
     if Path(path).exists() and not Path(path).is_file():
         raise ValueError(f"{path} is not a regular file, and saving would replace it. Name a file.")
     target = Path(path).resolve()
@@ -64,7 +84,7 @@ def write(
         draft.unlink(missing_ok=True)
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Checked, Array | None]:
+def read(path: str | os.PathLike[str]) -> tuple[Checked, Family, Array | None]:
     """The checked contents of a file. With loadings, the covariances are the diagonal noise."""
     try:
         record = json.loads(Path(path).read_bytes())
@@ -81,7 +101,8 @@ def read(path: str | os.PathLike[str]) -> tuple[Checked, Array | None]:
         )
     try:
         factor = record["version"] > 1 and record["covariance_type"] == "factor"
-        if extra := set(record) - KEYS - ({"loadings"} if factor else set()):
+        further = {"loadings"} if factor else FAMILY_KEYS if record["version"] > 1 else set()
+        if extra := set(record) - KEYS - further:
             raise ValueError(f"It has the unknown keys {sorted(extra)}")
         kinds = PLAIN_TYPES if record["version"] == 1 else COVARIANCE_TYPES
         kind = choose("covariance_type", "diag" if factor else record["covariance_type"], kinds)
@@ -94,10 +115,32 @@ def read(path: str | os.PathLike[str]) -> tuple[Checked, Array | None]:
         names = record["column_names"]
         if names is not None and not (type(names) is list and all(type(n) is str for n in names)):
             raise ValueError("column_names must be a list of strings, or null")
-        checked = check_blocks(weights, means, kind.expand(covariances, *means.shape), kind, names)
-        return checked, check_loadings(_numbers(record, "loadings"), means) if factor else None
+        (degrees, weight, box), blocks = _family(record), kind.expand(covariances, *means.shape)
+        checked = check_blocks(weights, means, blocks, kind, names, weight)
+        family = check_family(degrees, weight, box, checked)
+        return (
+            checked,
+            family,
+            check_loadings(_numbers(record, "loadings"), means) if factor else None,
+        )
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged ({error!r}). Restore it, or save it again.") from error
+
+
+def _family(record: dict[str, Any]) -> Family:
+    degrees, weight, box = None, 0.0, None
+    if "degrees_of_freedom" in record:
+        gaussian = [each is None for each in record["degrees_of_freedom"]]
+        known = {
+            "degrees_of_freedom": [
+                1 if each is None else each for each in record["degrees_of_freedom"]
+            ]
+        }
+        degrees = np.where(gaussian, np.inf, _numbers(known, "degrees_of_freedom"))
+    if "background_weight" in record or "background_box" in record:
+        box = _numbers(record, "background_box")
+        weight = check_background_weight(_numbers(record, "background_weight"), box)
+    return Family(degrees, weight, box)
 
 
 def _numbers(record: dict[str, Any], key: str) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,17 @@ from riemgmm.mixture._data import table
 
 Columns: TypeAlias = int | str | Iterable[int] | Iterable[str]
 Checked: TypeAlias = tuple[Array, Array, Array, CovarianceType, table.Names]
+
+
+class Family(NamedTuple):
+    """What a mixture has beyond Gaussians: `degrees` (k,), and a background's weight and box."""
+
+    degrees: Array | None = None
+    background_weight: float = 0.0
+    box: Array | None = None
+
+
+GAUSSIANS = Family()
 
 
 def finite(values: Any, what: str) -> Array:
@@ -37,7 +48,12 @@ def check_covariances(matrices: Array, what: str) -> None:
 
 
 def check_parameters(
-    weights: Any, means: Any, covariances: Any, kind: CovarianceType, names: Sequence[str] | None
+    weights: Any,
+    means: Any,
+    covariances: Any,
+    kind: CovarianceType,
+    names: Sequence[str] | None,
+    background: float = 0.0,
 ) -> Checked:
     """Valid weights (k,), means (k, d), covariance blocks, their type, and names."""
     means, covariances = finite(means, "means"), finite(covariances, "covariances")
@@ -58,7 +74,7 @@ def check_parameters(
             f"For means of shape {means.shape}, {kind.name!r} covariances must have shape "
             f"{shapes}; got {covariances.shape}."
         )
-    checked = check_blocks(weights, means, blocks, kind, names)
+    checked = check_blocks(weights, means, blocks, kind, names, background)
     if kind.is_curved:
         factors = cholesky(checked[2])
         nearest = kind.nearest(factors, np.ones(k), factors)
@@ -90,7 +106,12 @@ def _check_equal(rebuilt: Array, blocks: Array, kind: CovarianceType) -> None:
 
 
 def check_blocks(
-    weights: Any, means: Any, blocks: Array, kind: CovarianceType, names: Sequence[str] | None
+    weights: Any,
+    means: Any,
+    blocks: Array,
+    kind: CovarianceType,
+    names: Sequence[str] | None,
+    background: float = 0.0,
 ) -> Checked:
     """As `check_parameters`, for covariances that are already blocks."""
     weights, means = finite(weights, "weights"), finite(means, "means")
@@ -98,10 +119,11 @@ def check_blocks(
         raise ValueError(
             f"weights must have shape (k,) and means (k, d); got {weights.shape} and {means.shape}."
         )
-    if weights.min() < 0 or abs(weights.sum() - 1) > TOLERANCE:
+    total = weights.sum() + background
+    if weights.min() < 0 or abs(total - 1) > TOLERANCE:
         raise ValueError(
-            f"weights must not be negative and must sum to 1; the least is {weights.min():g} and "
-            f"the sum {weights.sum():g}. Divide them by their sum."
+            f"weights must not be negative and must sum to 1, with any background_weight; the "
+            f"least is {weights.min():g} and the sum {total:g}. Divide them by their sum."
         )
     try:
         check_covariances(finite(kind.distinct(blocks), "covariances"), "A covariance")
@@ -113,6 +135,46 @@ def check_blocks(
         if isinstance(given, str) or not len(set(names)) == len(names) == means.shape[1]:
             raise ValueError(f"column_names must be {means.shape[1]} different names; got {given}.")
     return weights, means, symmetrize(blocks), kind, names
+
+
+def check_background_weight(weight: Any, box: Any) -> float:
+    """A valid weight, for a background on `box` or for none."""
+    found = finite(weight, "background_weight")
+    if found.shape or not 0 <= found <= 1 or (found and box is None):
+        raise ValueError(
+            f"background_weight must be one number from 0 to 1, and needs a background_box; got "
+            f"{weight!r}."
+        )
+    return float(found)
+
+
+def check_family(degrees: Any, weight: float, box: Any, checked: Checked) -> Family:
+    """A valid `Family` for a mixture that is otherwise `checked`."""
+    k, d = checked[1].shape
+    if degrees is not None:
+        given, degrees = degrees, table.as_numbers(degrees, "degrees_of_freedom").astype(float)
+        if degrees.shape not in ((), (k,)) or not (degrees > 0).all():
+            raise ValueError(
+                f"degrees_of_freedom must be positive: one number, or one for each of the {k} "
+                f"components, with inf for a Gaussian; got {given!r}."
+            )
+        degrees = np.full(k, degrees) if np.isfinite(degrees).any() else None
+    return Family(
+        degrees, weight, None if box is None else check_box(box, d, checked[4], "background_box")
+    )
+
+
+def check_box(box: Any, d: int, names: table.Names, what: str) -> Array:
+    """Valid lower and upper corners (2, d). Each may be given by column name."""
+    is_pair = isinstance(box, list | tuple)
+    corners = finite([table.by_name(each, names, what) for each in box] if is_pair else box, what)
+    corners = corners[:, None] if d == 1 and corners.shape == (2,) else corners
+    if corners.shape != (2, d) or not (corners[0] < corners[1]).all():
+        raise ValueError(
+            f"{what}, as a box, must be a pair of corners (lower, upper) with {d} values each, "
+            f"where every lower one is the less; got {box!r}."
+        )
+    return corners
 
 
 def check_loadings(loadings: Any, means: Array) -> Array:

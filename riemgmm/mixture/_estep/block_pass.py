@@ -10,14 +10,16 @@ from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import Block
 from riemgmm.mixture._data.rows import Sums
 from riemgmm.mixture._estep.doubts import find_doubts
-from riemgmm.mixture._estep.kernel import Kernel, exponentiate
+from riemgmm.mixture._estep.kernel import Kernel, exponentiate, hold_labels
+from riemgmm.mixture._model.background import Uniform
 
 
 @dataclass
 class BlockPass:
     """For a `stack` of mixtures, with a kernel for `complete` rows and one for the others.
 
-    A block gives its log-likelihood, the sums from each kernel, and a list of its `Doubts`.
+    A block gives its log-likelihood, the sums from each kernel, a list of its `Doubts`, and the
+    weight of the rows that fall to the `background`.
     The other fields are as in `Likelihood.moments` and `Likelihood.rates`.
     """
 
@@ -29,6 +31,7 @@ class BlockPass:
     shifts: Array | None = None
     direction: Array | None = None
     cut: float | None = None
+    background: Uniform | None = None
 
     # NumPy's error state is per thread, and an overflow only makes the trial point fail.
     @np.errstate(all="ignore")
@@ -37,15 +40,19 @@ class BlockPass:
         log_joint, terms = kernel.log_joint(block)
         shares = log_joint[:, : block.size].reshape(self.stack, -1, block.size)
         weights = None if block.weights is None else block.weights * self.weight_scale
+        hold_labels(shares, block.notes)
         doubts = [find_doubts(block, shares[0], weights, self.cut)] if self.cut else []
-        totals, log_densities = exponentiate(shares)
+        rest = self.background and self.background.log_joint(block).astype(shares.dtype)
+        totals, log_densities = exponentiate(shares, rest)
         if self.given is not None:
             shares[...], totals = self.given(block), np.ones_like(totals)
         if self.shifts is not None:
             slopes = kernel.by_slot(terms, self.shifts[min(block.n_missing, 1)])
             if self.direction is not None:
                 slopes = slopes + kernel.quadratic(terms, self.direction)[:, : block.size]
-            shares *= slopes - (shares * slopes).sum(1) / totals
+            mean_slopes = (shares * slopes).sum(1) / totals
+            shares *= slopes - mean_slopes
+            rest = None if rest is None else -rest * mean_slopes
         if weights is None:
             value = log_densities.sum(-1)
             np.reciprocal(totals, out=totals)
@@ -54,4 +61,11 @@ class BlockPass:
             np.divide(weights.astype(totals.dtype, copy=False), totals, out=totals)
         shares *= totals[:, None]
         sums = kernel.accumulate(terms, log_joint)
-        return (value, 0.0, sums, doubts) if block.n_missing else (value, sums, 0.0, doubts)
+        whole, gappy = (0.0, sums) if block.n_missing else (sums, 0.0)
+        return (
+            value,
+            whole,
+            gappy,
+            doubts,
+            0.0 if rest is None else np.vecdot(rest, totals).astype(float),
+        )

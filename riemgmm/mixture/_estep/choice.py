@@ -10,6 +10,7 @@ from riemgmm.mixture._data.blocks import Block
 from riemgmm.mixture._estep.direct import DirectKernel, Whitened
 from riemgmm.mixture._estep.features import Basis, FeatureKernel
 from riemgmm.mixture._estep.kernel import Kernel
+from riemgmm.mixture._estep.noisy import NoisyKernel
 from riemgmm.mixture._estep.wide import WideKernel, common_centre
 from riemgmm.mixture._model.family import Densities
 
@@ -55,6 +56,18 @@ def single_direct_kernel(densities: Densities, limit: float) -> Kernel[Any] | No
         return None
     kernel = DirectKernel(densities, np.float32)
     kernel.single, kernel.error = True, error
+    return kernel
+
+
+def noisy_kernel(densities: Densities, correlated: bool, limit: float = 0.0) -> NoisyKernel:
+    """The kernel for rows with errors: in float32, if under `limit` roundings cancel."""
+    # It inverts covariances and not their factors, which squares the cancellation.
+    variances = np.vecdot(densities.factors, densities.factors)
+    roundings = np.einsum("kgab,kgab,kgb->k", *[densities.whiteners] * 2, variances).max()
+    if not 4 * roundings < limit:
+        return NoisyKernel(densities, correlated)
+    kernel = NoisyKernel(densities, correlated, np.float32)
+    kernel.single, kernel.error = True, 8 * float(np.finfo(np.float32).eps * roundings)
     return kernel
 
 

@@ -20,11 +20,16 @@ NEGLIGIBLE = {4: 1e-10, 8: 1e-24}
 
 
 class Whitened(NamedTuple):
-    """E[z | observed cells], (K, d, b), and an orthonormal basis (K, d, m, runs) of the rest."""
+    """E[z | observed cells], (K, d, b), and an orthonormal basis (K, d, m, runs) of the rest.
+
+    The log joint is `log_peaks` − ½·`squares`, which broadcast to (K, b).
+    """
 
     block: Block
     z: Array
-    hidden: Array | None = None
+    hidden: Array | None
+    squares: Array
+    log_peaks: Array
 
 
 class DirectKernel(Kernel[Whitened]):
@@ -72,10 +77,10 @@ class DirectKernel(Kernel[Whitened]):
         if block.n_missing:
             log_volumes, hidden = self._marginalize(block, z)
             log_peaks = log_peaks + block.n_missing * HALF_LOG_TWO_PI - log_volumes
-        log_joint = _dot(z, z)
-        log_joint *= -0.5
+        squares = _dot(z, z)
+        log_joint = squares * -0.5
         log_joint += log_peaks
-        return log_joint, Whitened(block, z, hidden)
+        return log_joint, Whitened(block, z, hidden, squares, log_peaks)
 
     def _marginalize(self, block: Block, z: Array) -> tuple[Array, Array | None]:
         """Project z in place. Returns the log volume (K, b) of the freed columns, and Q."""
@@ -101,8 +106,12 @@ class DirectKernel(Kernel[Whitened]):
         constants: Array = 0.5 * matrices[..., -1, -1].sum(1, keepdims=True)
         return _dot(terms.z, slopes.reshape(terms.z.shape)) + constants
 
-    def accumulate(self, terms: Whitened, responsibilities: Array) -> Array:
-        block, z, hidden = terms
+    def accumulate(
+        self, terms: Whitened, responsibilities: Array, of_hidden: Array | None = None
+    ) -> Array:
+        """The covariance of the missing cells has the weights `of_hidden`, if those differ."""
+        block, z, hidden = terms[:3]
+        of_hidden = responsibilities if of_hidden is None else of_hidden
         count, g, e = len(z), self.g, self.e
         moments = np.empty((count, g, e + 1, e + 1))
         moments[..., -1, -1] = responsibilities.sum(1, keepdims=True)
@@ -120,15 +129,15 @@ class DirectKernel(Kernel[Whitened]):
             )
             second[...] = weighted.reshape(count, g, e, -1) @ z.reshape(count, g, e, -1).mT
         if hidden is not None:
-            by_run = np.add.reduceat(responsibilities, block.patterns.starts, 1)
+            by_run = np.add.reduceat(of_hidden, block.patterns.starts, 1)
             weighted = (hidden * by_run[:, None, None]).reshape(count, e, -1)
             second[:, 0] += weighted @ hidden.reshape(count, e, -1).mT
         elif block.n_missing:
-            second[..., 0, 0] += responsibilities @ (1 - block.observed).T
+            second[..., 0, 0] += of_hidden @ (1 - block.observed).T
         return moments
 
     def moments(self, accumulated: Array) -> Array:
-        return accumulated
+        return accumulated.reshape(-1, self.g, self.e + 1, self.e + 1)
 
 
 def _dot(a: Array, b: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import TILE, Block
+from riemgmm.mixture._data.notes import Notes
 from riemgmm.mixture._estep.scratch import scratch
 
 Terms = TypeVar("Terms")
@@ -48,6 +49,10 @@ class Kernel(ABC, Generic[Terms]):
     def moments(self, accumulated: Array) -> Array:
         """Sums from `accumulate` as (K, g, e+1, e+1)."""
 
+    def tails(self, accumulated: Array) -> Array | None:
+        """For Student-t components, whose `moments` have U in place of N: N and ∂/∂ν, (K, 2)."""
+        return None
+
     def rounding_bias(self, accumulated: Array) -> Array:
         """What rounding the parameters took from the log-likelihood, by component: (K,).
 
@@ -61,23 +66,38 @@ def whole_tiles(rows: float) -> int:
     return max(1, int(rows) // TILE) * TILE
 
 
-def exponentiate(log_joint: Array) -> tuple[Array, Array]:
+def exponentiate(log_joint: Array, background: Array | None = None) -> tuple[Array, Array]:
     """Turn (..., k, b) into unnormalised responsibilities, in place.
 
     Returns their sums over k, and the log-sum-exp of the input as float64, both (..., b), in
-    scratch memory.
+    scratch memory. A `background` (..., b) is one more term, and is turned likewise.
     """
     shape, dtype = log_joint.shape[:-2] + log_joint.shape[-1:], log_joint.dtype
     top = np.maximum.reduce(log_joint, -2, out=scratch("top", shape, dtype))
-    log_joint -= top[..., None, :]
-    lowest: Any = LOWEST_EXPONENT[log_joint.itemsize]
-    log_joint.clip(lowest, -lowest, out=log_joint)
-    np.exp(log_joint, out=log_joint)
-    # Exactly zero, or a row that is distant enough would leak into the moments.
-    log_joint -= CLAMPED[log_joint.itemsize]
+    if background is not None:
+        np.maximum(top, background, out=top)
+    _exp_less(log_joint, top[..., None, :])
     totals = np.add.reduce(log_joint, -2, out=scratch("totals", shape, dtype))
+    if background is not None:
+        _exp_less(background, top)
+        totals += background
     logs = np.log(totals, out=scratch("logs", shape, dtype))
     return totals, np.add(logs, top, out=scratch("log-sum-exp", shape), dtype=float)
+
+
+def _exp_less(values: Array, top: Array) -> None:
+    values -= top
+    lowest: Any = LOWEST_EXPONENT[values.itemsize]
+    values.clip(lowest, -lowest, out=values)
+    np.exp(values, out=values)
+    # Exactly zero, or a row that is distant enough would leak into the moments.
+    values -= CLAMPED[values.itemsize]
+
+
+def hold_labels(log_joint: Array, notes: Notes) -> None:
+    """Make (..., k, b) −∞, in place, for the components that a row's label rules out."""
+    if notes.labels is not None:
+        np.copyto(log_joint, -np.inf, where=~notes.possible(log_joint.shape[-2]))
 
 
 def normalize(log_joint: Array) -> Array:

@@ -9,17 +9,19 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import Block, BlockSizes
-from riemgmm.mixture._data.rows import Rows
+from riemgmm.mixture._data.rows import Rows, Sums, add_up
 from riemgmm.mixture._estep.block_pass import BlockPass
 from riemgmm.mixture._estep.choice import (
     LARGEST_FEATURE_BLOCK,
     FeatureChooser,
     features_pay,
+    noisy_kernel,
     single_direct_kernel,
     wide_kernel,
 )
 from riemgmm.mixture._estep.direct import DirectKernel
 from riemgmm.mixture._estep.features import FeatureKernel, feature_count
+from riemgmm.mixture._estep.heavy_tails import of_family
 from riemgmm.mixture._estep.kernel import Kernel
 from riemgmm.mixture._estep.meter import Meter
 from riemgmm.mixture._estep.moments import Moments
@@ -73,7 +75,7 @@ class Likelihood:
         """
         single = single and self.is_large(shape[-1])
         kernel, keep = (
-            (DirectKernel(densities), False) if direct else self._kernel(densities, single)
+            (self._exact(densities), False) if direct else self._kernel(densities, single)
         )
         found = self._sweep(shape, densities, kernel, keep, given=given, cut=cut)
         if kernel.error and not math.isfinite(found.products.sum()):
@@ -82,8 +84,8 @@ class Likelihood:
 
     def rates(
         self, densities: Densities, shifts: Array, forms: Array | None = None, single: bool = False
-    ) -> Array:
-        """`Moments.products` of one mixture, with ṙ_j = r_j(a_j − Σ_l r_l a_l) for r_j.
+    ) -> Moments:
+        """The `moments` of one mixture, with ṙ_j = r_j(a_j − Σ_l r_l a_l) for r_j.
 
         The log densities change by a = shifts + ½z̃ᵀ·forms·z̃. `shifts` is (2, k), for rows without
         and with missing cells; `forms` is (k, g, e+1, e+1), and needs complete rows.
@@ -91,9 +93,9 @@ class Likelihood:
         kernel, keep = self._kernel(densities, single, forms is not None)
         shape = shifts.shape[1:]
         sweep = partial(self._sweep, shape, densities, shifts=shifts, direction=forms)
-        found = sweep(kernel, keep).products
-        overflowed = kernel.error and not math.isfinite(found.sum())
-        return sweep(DirectKernel(densities), False).products if overflowed else found
+        found = sweep(kernel, keep)
+        overflowed = kernel.error and not math.isfinite(found.products.sum())
+        return sweep(self._exact(densities), False) if overflowed else found
 
     def feature_kernel(self, densities: Densities) -> FeatureKernel | None:
         """One for which few components are narrow, in float32 if possible."""
@@ -111,10 +113,25 @@ class Likelihood:
         likely = single or self._exact_streak >= 2 or self.rows.n * row_bytes < 2**14
         return likely and self.rows.is_local and self.rows.n * row_bytes <= KEPT_BYTES
 
+    def _exact(self, densities: Densities) -> Kernel[Any]:
+        """The kernel that is accurate for any parameters and any row."""
+        if (errors := self.rows.notes.errors) is not None:
+            return noisy_kernel(densities, errors.ndim == 3)
+        return of_family(DirectKernel(densities.distances), densities)
+
     def _kernel(
         self, densities: Densities, single: bool, quadratic: bool = False
     ) -> tuple[Kernel[Any], bool]:
         """The cheapest kernel for complete rows that is accurate, and whether to keep blocks."""
+        if (errors := self.rows.notes.errors) is not None:
+            noisy = noisy_kernel(densities, errors.ndim == 3, SINGLE_LIMIT * single)
+            return noisy, self._keeps(8 * (2 * self.rows.d + math.prod(errors.shape[1:])), single)
+        kernel, keep = self._gaussian_kernel(densities.distances, single, quadratic)
+        return of_family(kernel, densities), keep
+
+    def _gaussian_kernel(
+        self, densities: Densities, single: bool, quadratic: bool
+    ) -> tuple[Kernel[Any], bool]:
         count, g, e = densities.means.shape
         wide = e > LARGEST_FEATURE_BLOCK and not quadratic
         for chooser in self._choosers_for(densities)[0 if single else 1 :]:
@@ -140,24 +157,39 @@ class Likelihood:
         **options: Any,
     ) -> Moments:
         """The pass, for mixtures whose weights have this `shape`."""
-        incomplete = DirectKernel(densities) if self.rows.maybe_missing else complete
+        incomplete = self._exact(densities) if self.rows.maybe_missing else complete
         sizes = BlockSizes(complete.block_rows, incomplete.block_rows)
-        task = BlockPass(complete, incomplete, math.prod(shape[:-1]), self._weight_scale, **options)
-        value, whole, gappy, doubts = self.rows.sum(task, sizes, keep)
+        stack, options["background"] = math.prod(shape[:-1]), densities.background
+        task = BlockPass(complete, incomplete, stack, self._weight_scale, **options)
+        value, whole, gappy, doubts, rest = self.rows.sum(task, sizes, keep)
         self._exact_streak = 0 if complete.single else self._exact_streak + 1
         self.meter.tick(self.share * len(value))
-        n, products = self.n, gappy
-        if isinstance(whole, np.ndarray):
-            products = complete.moments(whole)
-            if isinstance(gappy, np.ndarray):
-                products += gappy
-            if complete.single:
-                value = value + complete.rounding_bias(whole).reshape(shape).sum(-1)
+        n, parts = self.n, []
+        for kernel, sums in (complete, whole), (incomplete, gappy):
+            if isinstance(sums, np.ndarray):
+                parts.append(_finished(kernel, sums))
+        if complete.single and isinstance(whole, np.ndarray):
+            value = value + complete.rounding_bias(whole).reshape(shape).sum(-1)
+        products, tails = add_up(parts)
         return Moments(
             log_likelihood=value.reshape(shape[:-1]) / n,
             products=products.reshape(shape + products.shape[1:]) / n,
-            incomplete=None if isinstance(gappy, float) else gappy[:, 0, -1, -1].reshape(shape) / n,
+            incomplete=None
+            if isinstance(gappy, float)
+            else parts[-1][0][:, 0, -1, -1].reshape(shape) / n,
             error=complete.error,
             single=complete.single,
             doubts=doubts,
+            tails=None if densities.degrees is None else tails.reshape(*shape, 2) / n,
+            background=densities.background and rest.reshape(shape[:-1]) / n,
         )
+
+
+def _finished(kernel: Kernel[Any], accumulated: Array) -> Sums:
+    """A kernel's sums as `Moments.products` and `Moments.tails`, or 0 for no tails."""
+    products, tails = kernel.moments(accumulated), kernel.tails(accumulated)
+    if tails is None:
+        return products, 0.0
+    masses = products[:, 0, -1, -1].copy()
+    products[..., -1, -1] = tails[:, :1]
+    return products, np.column_stack([masses, tails[:, 1]])

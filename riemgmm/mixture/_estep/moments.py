@@ -14,6 +14,9 @@ class Moments(NamedTuple):
     cells, if there are any. The kernel may have put an error of `error`·N in the products, and
     `single` says that it ran in float32. `doubts` has the rows in doubt, by block, if asked for.
     After a `sparse` pass, the likelihood is only a lower bound.
+
+    For Student-t components, s and M are weighted by u, and `tails` (..., k, 2) has U, the mean of
+    r·u, and the likelihood's slope by ν. `background` (...) is the background's own N.
     """
 
     log_likelihood: Array
@@ -23,11 +26,25 @@ class Moments(NamedTuple):
     single: bool
     doubts: list[Doubts]
     sparse: bool = False
+    tails: Array | None = None
+    background: Array | None = None
+
+    def less(self, other: "Moments") -> "Moments":
+        """With the sums of `other` taken from those that a gradient is linear in."""
+        names = [
+            name for name in ("products", "tails", "background") if getattr(self, name) is not None
+        ]
+        return self._replace(**{name: getattr(self, name) - getattr(other, name) for name in names})
 
     @property
     def counts(self) -> Array:
         """N, shape (..., k)."""
         return self.products[..., 0, -1, -1]
+
+    @property
+    def masses(self) -> Array:
+        """The total weight in s and M, shape (..., k): U for Student-t, and else N."""
+        return self.counts if self.tails is None else self.tails[..., 0]
 
     @property
     def first(self) -> Array:

@@ -62,10 +62,10 @@ class SparseLikelihood(Likelihood):
 
     def rates(
         self, densities: Densities, shifts: Array, forms: Array | None = None, single: bool = False
-    ) -> Array:
+    ) -> Moments:
         # Responsibilities change only where some components' densities do.
         blocks = [block for block in self._blocks if shifts[:, block.components].any()]
-        return self._live(densities, blocks, shifts=shifts).products
+        return self._live(densities, blocks, shifts=shifts)
 
     def _live(self, densities: Densities, blocks: list[ListedBlock], **options: Any) -> Moments:
         """The pass over the listed pairs of `blocks`."""
@@ -85,7 +85,7 @@ class SparseLikelihood(Likelihood):
             return BlockPass(kernel, kernel, **options)(block)
 
         results = self.rows.workers.map(visit, blocks)
-        for block, (own, whole, part, _) in zip(blocks, results, strict=True):
+        for block, (own, whole, part, *_) in zip(blocks, results, strict=True):
             value += own[0]
             if block.n_missing:
                 gappy[block.components] += part

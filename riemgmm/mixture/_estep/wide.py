@@ -86,7 +86,7 @@ class WideKernel(Kernel[Array]):
         return sums[:, None].astype(float)
 
     def moments(self, accumulated: Array) -> Array:
-        return accumulated
+        return accumulated.reshape(len(accumulated), 1, *self.transforms.shape[1:])
 
 
 def weighted_square(z: Array, shares: Array, signed: bool, out: Array) -> None:

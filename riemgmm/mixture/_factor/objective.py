@@ -58,6 +58,7 @@ class FactorEvaluation(Evaluation[Points]):
 
     def __init__(self, objective: FactorObjective, point: Points, found: FactorStep) -> None:
         self.objective, self.point, self.found, self.cost = objective, point, found, -found.value
+        self.em_is_exact = not found.borrowed
         self._s = point[1][:, -1] * objective.units[:, 0]
         # A component with less than one row would otherwise take over every step.
         self._counts = np.maximum(found.moments.counts, 1 / objective.likelihood.rows.n)[:, None]

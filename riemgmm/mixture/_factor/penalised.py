@@ -77,7 +77,7 @@ class FactorLikelihood:
         incomplete = IncompleteKernel(densities, pairs)
         task = BlockPass(complete, incomplete, given=given, **options)
         sizes = BlockSizes(complete.block_rows, incomplete.block_rows)
-        value, whole, gappy, _ = self.rows.sum(task, sizes)
+        value, whole, gappy, *_ = self.rows.sum(task, sizes)
         self.meter.tick(self.share)
         packed = gappy + (complete.moments(whole) if isinstance(whole, np.ndarray) else 0)
         moments = FactorMoments(packed / self.total_weight)

@@ -5,6 +5,7 @@ import numpy as np
 from riemgmm._arrays import Array
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.blocks import Block, BlockSizes
+from riemgmm.mixture._data.notes import NO_NOTES, Notes
 from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._estep.kernel import normalize
 from riemgmm.mixture._factor.analysers import Analysers, FactorDensities
@@ -27,14 +28,11 @@ class FactorScorer(Scorer):
         self.complete = CompleteKernel(densities, Screen(densities))
         self.incomplete = IncompleteKernel(densities, None)
 
-    def block_sizes(self, n: int, whiten: bool = False) -> BlockSizes:
+    def block_sizes(self, n: int, whiten: bool = False, notes: Notes = NO_NOTES) -> BlockSizes:
         return BlockSizes(self.complete.block_rows, self.incomplete.block_rows)
 
     def _kernel(self, block: Block) -> FactorKernel:
         return self.incomplete if block.n_missing else self.complete
-
-    def _log_joint(self, block: Block) -> Array:
-        return self._kernel(block).log_joint(block)[0]
 
     def _comparable(self, block: Block, log_joint: Array) -> Array:
         """Rows whose distances overflow are pulled in to the horizon."""

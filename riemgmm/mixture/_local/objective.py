@@ -8,9 +8,10 @@ import numpy as np
 
 from riemgmm._arrays import Array, identity
 from riemgmm._caching import cached_property
-from riemgmm.manifolds import Gaussians, Product, Sphere
+from riemgmm.manifolds import Euclidean, Gaussians, Manifold, Product, Sphere
 from riemgmm.manifolds._product import Points
-from riemgmm.mixture._local import derivatives
+from riemgmm.mixture._estep.moments import Moments
+from riemgmm.mixture._local import derivatives, extra
 from riemgmm.mixture._local.penalised import EStep, PenalisedLikelihood
 from riemgmm.mixture._local.submanifolds import Components, ConstrainedComponents
 from riemgmm.mixture._model.parameters import SMALLEST_WEIGHT, Parameters
@@ -25,7 +26,10 @@ SINGLE_ROUNDING = 2.0**-25
 
 
 class MixtureObjective(Objective[Points]):
-    """Minus the penalised log-likelihood per row. The free weights are proportional to u⊙u."""
+    """Minus the penalised log-likelihood per row. The free weights are proportional to u⊙u.
+
+    A third factor has the angles of the model's `extra` parameters, if there are any.
+    """
 
     manifold: Product
     has_preconditioner = True
@@ -40,8 +44,11 @@ class MixtureObjective(Objective[Points]):
         if fixed is not None:
             self.free = np.flatnonzero(~fixed.weights) if not fixed.weights.all() else slice(1)
         self.components = ConstrainedComponents(model, means) if means else Components(model)
-        self.manifold = Product([Sphere(np.ones(model.k)[self.free].size), self.components])
-        self.has_hessian = means is None and not penalised.likelihood.rows.maybe_missing
+        factors: list[Manifold[Any]] = [Sphere(np.ones(model.k)[self.free].size), self.components]
+        self.manifold = Product([*factors, Euclidean(model.n_extra)] if model.n_extra else factors)
+        rows = penalised.likelihood.rows
+        is_quadratic = model.is_gaussian and not rows.maybe_missing and rows.notes.errors is None
+        self.has_hessian = means is None and is_quadratic
 
     def at_stage(self, **changes: Any) -> "MixtureObjective":
         """The same objective, with these `changes` to how its passes are made."""
@@ -50,16 +57,19 @@ class MixtureObjective(Objective[Points]):
     def point(self, parameters: Parameters) -> Points:
         """The point of the manifold that stands for `parameters`."""
         weights = parameters.weights[self.free]
-        return np.sqrt(weights / weights.sum()), parameters.gaussians
+        point = np.sqrt(weights / weights.sum()), parameters.gaussians
+        return (*point, extra.angles_of(self.model, parameters)) if self.model.n_extra else point
 
     def parameters(self, point: Points) -> Parameters:
         """The inverse of `point`."""
-        u, gaussians = point
-        if self.model.fixed is None:
-            return Parameters(u * u + SMALLEST_WEIGHT, *gaussians)
-        weights = np.zeros(self.model.k)
-        weights[self.free] = u * u
-        return self.model.constrain(Parameters(weights, *gaussians))
+        model, (u, (means, factors)) = self.model, point[:2]
+        if model.fixed is None and model.is_gaussian:
+            return Parameters(u * u + SMALLEST_WEIGHT, means, factors)
+        found = Parameters(np.zeros(model.k), means, factors)
+        found.weights[self.free] = u * u
+        return model.constrain(
+            extra.with_angles(model, found, point[2]) if model.n_extra else found
+        )
 
     def evaluate(self, point: Points) -> "MixtureEvaluation":
         return MixtureEvaluation(self, point, self.penalised.e_step(self.parameters(point)))
@@ -95,20 +105,26 @@ class MixtureEvaluation(Evaluation[Points]):
         return products
 
     @cached_property
-    def _products(self) -> Array:
+    def _moments(self) -> Moments:
         """The moments of which the gradient is the plain likelihood's, but for νT."""
         found, penalised = self.found, self.objective.penalised
-        products = found.moments.products
+        moments = found.moments
         if found.borrowed is not None and penalised.pseudo_rows is not None:
             # ν depends on the parameters through N, whose slope takes a second pass. But a
             # component with a whole number of rows shares none, so its N has no slope.
             rows = penalised.pseudo_rows.n * found.moments.counts
             sharing = abs(rows - np.rint(rows)) > (1e-5 if found.moments.single else 1e-10) * rows
             slopes = found.borrowed.slopes
-            if np.ptp(slopes, axis=1).any() and slopes[:, sharing].any():
+            # Equal slopes cancel, unless there is a background to take rows from.
+            differ = np.ptp(slopes, axis=1).any() or moments.background is not None
+            if differ and slopes[:, sharing].any():
                 rates = penalised.likelihood.rates(found.densities, slopes, single=penalised.single)
-                products = products - rates
-        return self._with_barrier(products)
+                moments = moments.less(rates)
+        return moments
+
+    @cached_property
+    def _products(self) -> Array:
+        return self._with_barrier(self._moments.products)
 
     @property
     def _counts(self) -> Array:
@@ -116,13 +132,16 @@ class MixtureEvaluation(Evaluation[Points]):
 
     @cached_property
     def gradient(self) -> Array:
-        u, gaussians = self.point
+        u, gaussians = self.point[:2]
         ambient = derivatives.gaussian_gradient(self._products)
         if (borrowed := self.found.borrowed) is not None:
             gaps = identity(ambient.shape[-1] - 1) - borrowed.whitened
             ambient[..., :-1, :-1] += 0.5 * borrowed.counts[:, None, None, None] * gaps
         tangent = self.objective.components.restrict(gaussians, ambient)
-        return Product.join([derivatives.sphere_gradient(u, self._counts), tangent])
+        parts = [derivatives.sphere_gradient(u, self._counts), tangent]
+        model, parameters = self.objective.model, self.found.parameters
+        parts += [extra.gradient(model, parameters, each, self._moments) for each in self.point[2:]]
+        return Product.join(parts)
 
     @cached_property
     def _inverse_curvatures(self) -> Array:
@@ -130,16 +149,19 @@ class MixtureEvaluation(Evaluation[Points]):
         # A component with less than one row would otherwise take over every step.
         one_row = 1 / objective.penalised.likelihood.rows.n
         scales = np.empty(objective.manifold.tangent_shape)
-        on_sphere, blocks = objective.manifold.split(scales)
-        on_sphere.fill(
-            0.25 / max(counts[objective.free].sum(), one_row) if objective.model.fixed else 0.25
-        )
-        totals = np.maximum(counts, one_row)[:, None, None, None]
+        model, (on_sphere, blocks, *on_angles) = objective.model, objective.manifold.split(scales)
+        is_all = model.fixed is None and model.box is None
+        on_sphere.fill(0.25 if is_all else 0.25 / max(counts[objective.free].sum(), one_row))
+        totals = np.maximum(counts, one_row)
+        for own, angles in zip(on_angles, self.point[2:], strict=True):
+            parameters = self.found.parameters
+            own[:] = extra.inverse_curvatures(model, parameters, angles, self._moments, totals)
+        totals = totals[:, None, None, None]
         blocks[...] = 2 / totals
         if borrowed is not None:
             totals = totals + borrowed.counts[:, None, None, None]
         if borrowed is not None or not objective.components.is_whole:
-            blocks[..., :-1, :-1] = 2 / objective.model.kind.share(totals)
+            blocks[..., :-1, :-1] = 2 / model.kind.share(totals)
         return scales
 
     def precondition(self, vector: Array) -> Array:
@@ -166,7 +188,9 @@ class MixtureEvaluation(Evaluation[Points]):
     @cached_property
     def gain(self) -> float:
         """½⟨grad, P·grad⟩, about what an EM step would gain."""
-        return 0.5 * float(self.gradient @ self.precondition(self.gradient))
+        gain = 0.5 * float(self.gradient @ self.precondition(self.gradient))
+        model = self.objective.model
+        return max(gain, extra.scoring_gain(model, self.found.parameters, self._moments))
 
     def longest_step(self, direction: Array) -> float:
         """No entry of a step exceeds half a whitened unit."""
@@ -177,6 +201,15 @@ class MixtureEvaluation(Evaluation[Points]):
     def is_curved(self) -> bool:
         """Whether the covariances share a volume, a shape or an orientation, but not all."""
         return self.objective.components.is_curved
+
+    @property
+    def em_is_exact(self) -> bool:
+        """Whether EM's step never loses, and stops only at a stationary point.
+
+        It ignores that pseudo-rows depend on the parameters, is inexact on a curved type at the
+        bound, and moves degrees of freedom by scoring.
+        """
+        return not (self.found.borrowed or self.is_curved or self.objective.model.fit_degrees)
 
     def is_far(self) -> bool:
         """Whether EM's step is longer than the solvers may take."""
@@ -194,8 +227,8 @@ class MixtureEvaluation(Evaluation[Points]):
         forms[..., -1, -1] = -S.trace(0, -2, -1)
         if found.barrier.pseudo_moment is not None:
             forms[..., -1, -1] += (S * found.barrier.pseudo_moment).sum((-2, -1))
-        rates = objective.penalised.likelihood.rates(found.densities, log_weights, forms)
-        rates = self._with_barrier(rates)
+        likelihood = objective.penalised.likelihood
+        rates = self._with_barrier(likelihood.rates(found.densities, log_weights, forms).products)
         on_sphere = derivatives.sphere_hessian(u, v, self._counts, rates[objective.free, 0, -1, -1])
         product = derivatives.gaussian_hessian(W, self._products, rates)
         if not objective.components.is_whole:

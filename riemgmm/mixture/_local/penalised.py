@@ -10,6 +10,7 @@ from riemgmm._arrays import Array, diagonals, identity, product, safe_cholesky
 from riemgmm.mixture._data.blocks import Block
 from riemgmm.mixture._estep.likelihood import Likelihood
 from riemgmm.mixture._estep.moments import Moments
+from riemgmm.mixture._model import student
 from riemgmm.mixture._model.family import Densities
 from riemgmm.mixture._model.floor import Barrier, Floor
 from riemgmm.mixture._model.model import Model
@@ -63,7 +64,8 @@ class PenalisedLikelihood:
         direct: bool = False,
     ) -> EStep:
         """One pass. `given` and `direct` are as in `Likelihood.moments`."""
-        model, shape, densities = self.model, parameters.weights.shape, Densities.of(parameters)
+        model, shape = self.model, parameters.weights.shape
+        densities = Densities.of(parameters, model.box)
         whiteners = densities.whiteners.reshape(parameters.factors.shape)
         barrier = self.floor.at(model.kind.distinct(whiteners))
         charges: Array | float = 0.0
@@ -88,8 +90,11 @@ class PenalisedLikelihood:
         return EStep(parameters, value, densities, moments, barrier, charges, borrowed)
 
     def m_step(self, found: EStep, move_means: bool = True) -> Parameters:
-        """w = N, and in each whitened frame b = s/N and B = (M − N·bbᵀ + νT)/(N + ν), floored."""
-        model, (_, means, factors), share = self.model, found.parameters, self.model.kind.share
+        """w = N, and in each whitened frame b = s/N and B = (M − N·bbᵀ + νT)/(N + ν), floored.
+
+        For Student-t components, U takes the place of N in b and in N·bbᵀ.
+        """
+        model, share, (_, means, factors) = self.model, self.model.kind.share, found.parameters[:3]
         nothing = EMPTY * identity(means.shape[-1] + 1)
         products = found.moments.products + nothing
         if not np.isfinite(products.sum()):  # An overflow says nothing about where to go.
@@ -97,7 +102,8 @@ class PenalisedLikelihood:
             products = np.where(usable, products, nothing)
         moments = found.moments._replace(products=products)
         second, counts = moments.second, moments.counts[..., None, None, None]
-        shifts, totals = moments.first / counts, counts
+        masses = np.fmax(moments.masses, EMPTY)[..., None, None, None]
+        shifts, totals = moments.first / masses, counts
         if not move_means:
             shifts[...] = 0
         elif model.fixed is not None:
@@ -120,7 +126,18 @@ class PenalisedLikelihood:
         roots = product(factors, safe_cholesky(lifted, least))
         roots = model.kind.nearest(roots, totals[..., 0, 0, 0], factors)
         moved = means + product(factors, shifts)[..., 0]
-        return model.constrain(Parameters(moments.counts, moved, roots))
+        degrees, background = found.parameters.degrees, moments.background
+        if model.fit_degrees and degrees is not None and moments.tails is not None:
+            degrees = student.scoring_step(degrees, moments.tails[..., 1], moments.counts, model.d)
+        background = None if background is None else background[..., None]
+        return model.constrain(Parameters(moments.counts, moved, roots, degrees, background))
+
+    def of_memberships(
+        self, frame: Parameters, given: Callable[[Block], Array], direct: bool = False
+    ) -> Parameters:
+        """The M-step of `given` responsibilities, which say nothing of degrees or a background."""
+        found = self.m_step(self.e_step(frame, given, direct))
+        return found._replace(degrees=frame.degrees, background=frame.background)
 
     def seems_sound(self, found: EStep) -> Array:
         """Whether no component (...) is degenerate, from the barrier's charges alone."""

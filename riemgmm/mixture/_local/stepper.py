@@ -122,10 +122,7 @@ class Stepper:
 
     def _by_solver(self, evaluator: StageEvaluator, here: MixtureEvaluation) -> Iterator[Any]:
         if self.solver is None:
-            # EM ignores that ν depends on the parameters, and its step on a curved type is inexact
-            # at the bound. Gradient steps finish its work.
-            inexact = here.found.borrowed or here.is_curved
-            return GradientDescent().steps(evaluator, here) if inexact else iter(())
+            return iter(()) if here.em_is_exact else GradientDescent().steps(evaluator, here)
         if not isinstance(self.solver, LBFGS):
             return self.solver.steps(evaluator, here)
         self._pairs = self._pairs or self.solver.empty_memory(evaluator, here)

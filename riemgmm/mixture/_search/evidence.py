@@ -40,8 +40,9 @@ def log_evidence(objective: PenalisedLikelihood, found: EStep) -> Array:
     kind, moments, n = objective.model.kind, found.moments, objective.pseudo_rows.n
     pooled, e = objective.pseudo_rows.pooled(), moments.second.shape[-1]
     counts = np.maximum(moments.counts, 1e-300)[..., None, None, None]
+    masses = np.maximum(moments.masses, 1e-300)[..., None, None, None]
     sharers, rows = kind.sharers(objective.model.k), np.maximum(n * counts - 1, 0)
-    centred = moments.second - moments.first * moments.first.mT / counts
+    centred = moments.second - moments.first * moments.first.mT / masses
     scatters = sharers * kind.share(n * centred + rows * found.barrier.whitened)
     relative = kind.distinct(found.parameters.factors / np.sqrt(pooled)[..., None])
     spectra = np.linalg.eigvalsh(np.nan_to_num(congruence(relative, scatters))).clip(0)
@@ -55,7 +56,7 @@ def log_evidence(objective: PenalisedLikelihood, found: EStep) -> Array:
     # The likelihood is the complete data's plus the labels' entropy, which gives the latter.
     peaks = found.densities.log_peaks.reshape(moments.counts.shape)
     complete = np.vecdot(moments.counts, peaks) - 0.5 * np.einsum("...kgaa->...", moments.second)
-    labels = np.vecdot(moments.counts, np.log(found.parameters.weights))
+    labels = np.vecdot(moments.counts, np.log(found.parameters.shares))
     best = terms.sum((2, 3, 4)).max(0).reshape(labels.shape)
     evidence: Array = best / n + labels + moments.log_likelihood - complete
     return evidence

@@ -1,5 +1,6 @@
 """Partitions of the sample, many at once along a leading axis."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -9,12 +10,16 @@ import numpy as np
 from riemgmm._arrays import Array, cholesky, identity, invert_lower
 from riemgmm._caching import cached_property
 from riemgmm.mixture._data.dataset import Dataset
+from riemgmm.mixture._data.notes import Notes
+from riemgmm.mixture._estep.kernel import hold_labels
 
 LARGEST_WHITENED = 512
 # Standardised values are clipped at this many deviations.
 REACH = 3
 NEARLY_BEST = 0.9
 THREADED_FROM = 2**22
+# A row's density is judged by its distance to the nearest few of this many others.
+LANDMARKS, NEIGHBOURS = 1024, 8
 
 
 class Views:
@@ -27,6 +32,7 @@ class Views:
 
     def __init__(self, data: Dataset) -> None:
         self.weights, self._workers = np.asarray(data.sample.weights), data.workers
+        self.notes = data.sample.notes
         low, self.centre, high = data.resolution.quantiles[..., None]
         self.unscaled: Array = np.subtract(data.sample.X.T, self.centre, order="C")
         self.observed = ~np.isnan(self.unscaled) if data.survey.has_missing else None
@@ -54,6 +60,35 @@ class Views:
         points /= np.sqrt(np.einsum("dm,dm->m", points, points) + 0.5)
         return points
 
+    @cached_property
+    def _isolation(self) -> Array:
+        """The share of the weight that lies in denser places than each row, shape (m,)."""
+        from scipy.spatial import KDTree
+
+        points, marks = (self.unscaled / self.scale).T, (np.arange(LANDMARKS) + 0.5) / LANDMARKS
+        landmarks = np.unique(self.weights.cumsum()[:-1].searchsorted(marks))
+        distances, _ = KDTree(points[landmarks]).query(points, [min(NEIGHBOURS, len(landmarks))])
+        order, shares = np.ravel(distances).argsort(kind="stable"), np.empty(len(points))
+        shares[order] = self.weights[order].cumsum() - self.weights[order]
+        return shares
+
+    def densest(self, share: float) -> "Views":
+        """The same, but only this `share` in the densest places, and labelled rows, have weight."""
+        kept = self._isolation < share
+        if self.notes.labels is not None:
+            kept |= ~self.notes.is_unlabelled
+        views = copy.copy(self)
+        views.weights = np.where(kept, self.weights, 0) / self.weights[kept].sum()
+        return views
+
+    def seed_chances(self, k: int) -> Array:
+        """The weights (k, m) by which seeds are drawn: of a component's labelled rows, if any."""
+        chances = np.broadcast_to(self.weights, (k, len(self.weights)))
+        if self.notes.labels is None:
+            return chances
+        own = self.notes.possible(k) & ~self.notes.is_unlabelled
+        return np.where(own.any(1, keepdims=True), own * chances, chances)
+
     def partitions(self, jobs: Sequence["Request"], k: int) -> Iterator[Array]:
         """For each (method, count, seed), that many partitions into k cells: (count, k, m)."""
 
@@ -74,16 +109,24 @@ class Views:
 
 
 def _seeds(
-    extended: Array, weights: Array, shape: tuple[int, int], trials: int, rng: np.random.Generator
+    extended: Array,
+    weights: Array,
+    shape: tuple[int, int],
+    trials: int,
+    rng: np.random.Generator,
+    chances: Array,
 ) -> Array:
-    """k-means++ (Arthur & Vassilvitskii 2007), keeping the best of `trials`: indices (s, k)."""
+    """k-means++ (Arthur & Vassilvitskii 2007), keeping the best of `trials`: indices (s, k).
+
+    Seed j is drawn by `chances[j]`, shape (m,), times the squared distance to the nearest seed.
+    """
     # ‖x − c‖² as one product; shrunken norms put a point at distance 0 from itself.
     norms = np.einsum("dm,dm->m", extended[:-1], extended[:-1]) * (1 - 1e-14)
     starts, k = shape
     seeds, each = np.empty(shape, int), np.arange(starts)
     nearest = np.full((starts, len(weights)), np.inf)
     for j in range(k):
-        cumulative = (nearest * weights if j else np.tile(weights, (starts, 1))).cumsum(1)
+        cumulative = (nearest * chances[j] if j else np.tile(chances[0], (starts, 1))).cumsum(1)
         marks = rng.random((starts, trials if j else 1)) * cumulative[:, -1:]
         drawn = np.array(list(map(np.searchsorted, cumulative, marks)))
         centres = -2 * extended.T[drawn.ravel()]
@@ -95,7 +138,7 @@ def _seeds(
     return seeds
 
 
-def _lloyd(extended: Array, weights: Array, seeds: Array, iterations: int) -> Array:
+def _lloyd(extended: Array, weights: Array, seeds: Array, iterations: int, notes: Notes) -> Array:
     """Memberships (s, k, m) after that many k-means steps from the rows `seeds` (s, k)."""
     points, weighted = extended[:-1], np.multiply(extended.T, weights[:, None], order="C")
     centres = extended.T[seeds]
@@ -103,6 +146,7 @@ def _lloyd(extended: Array, weights: Array, seeds: Array, iterations: int) -> Ar
     for remaining in range(iterations, -1, -1):
         centres[..., -1] = -0.5 * np.vecdot(centres[..., :-1], centres[..., :-1])
         members: Array = (centres.reshape(seeds.size, -1) @ extended).reshape(*seeds.shape, -1)
+        hold_labels(members, notes)
         np.equal(members, members.max(1, keepdims=True), out=members)
         sums, before = (members.reshape(seeds.size, -1) @ weighted).reshape(centres.shape), sums
         if np.array_equal(sums, before):
@@ -131,11 +175,11 @@ class KMeans:
         weights = views.weights
         points = np.vstack([getattr(views, self.view), np.ones_like(weights)])
         if self.trials:
-            seeds = _seeds(points, weights, shape, self.trials, rng)
+            seeds = _seeds(points, weights, shape, self.trials, rng, views.seed_chances(shape[1]))
         else:
             arrivals = rng.exponential(size=(shape[0], len(weights))) / weights
             seeds = arrivals.argsort(1)[:, np.arange(shape[1]) % len(weights)]
-        return _lloyd(points, weights, seeds, self.iterations)
+        return _lloyd(points, weights, seeds, self.iterations, views.notes)
 
 
 def _at_random(views: Views, shape: tuple[int, int], rng: np.random.Generator) -> Array:

@@ -39,19 +39,24 @@ def _tail_of(scorer: Scorer, block: Block) -> Sums:
 def _best_addition(search: Search, parameters: Parameters) -> Parameters:
     """A copy of the heaviest component, on whichever of the worst rows gains most. One pass."""
     scorer, rows = Scorer(parameters, None), search.data.rows
-    table = rows.sum(partial(_tail_of, scorer), scorer.block_sizes(rows.n))[0].table
+    table = rows.sum(partial(_tail_of, scorer), scorer.block_sizes(rows.n, notes=rows.notes))[
+        0
+    ].table
     search.meter.tick(1)
     table = table[table[:, 0].argsort()]
     weights, cells = table[:, 1] / search.survey.total_weight, table[:, 2:]
     seeds = cells[np.arange(int(len(cells) ** 0.5)) ** 2]  # Most are among the very worst.
-    _, means, factors = parameters.take([parameters.weights.argmax()] * len(seeds))
-    means = np.where(np.isnan(seeds := seeds.reshape(means.shape)), means, seeds)
-    options = Scorer(Parameters(shares := np.ones(len(seeds)), means, factors), None)
+    copies, shares = (
+        parameters.take([parameters.weights.argmax()] * len(seeds)),
+        np.ones(len(seeds)),
+    )
+    means = np.where(np.isnan(seeds := seeds.reshape(copies.means.shape)), copies.means, seeds)
+    options = Scorer(copies := copies._replace(weights=shares, means=means), None)
     log_ratios = options.apply(Scorer.log_joint, cells, np.empty((0, len(seeds)))) - table[:, :1]
     for _ in range(4):  # EM on the new weight alone.
         shares = np.maximum(weights @ (1 / (1 + np.exp(-log_ratios) / shares)), 1e-300)
     gains = weights @ np.logaddexp(0, np.log(shares) + log_ratios) - shares
-    return Parameters(shares, means, factors).take(gains.argmax())
+    return copies._replace(weights=shares).take(gains.argmax())
 
 
 def add_rare_clusters(search: Search, leader: Candidate, steps: int) -> Candidate:

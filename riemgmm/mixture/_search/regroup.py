@@ -44,7 +44,7 @@ def _enough(search: Search) -> float:
 
 def _partners(parameters: Parameters) -> tuple[set[tuple[int, int]], Array]:
     """Each component with the few others that explain its rows best, and the `mean_gaps`."""
-    means, _, whiteners, log_volumes, _ = Densities.of(parameters)
+    means, _, whiteners, log_volumes = Densities.of(parameters)[:4]
     k, gaps = len(means), mean_gaps(means, whiteners)
     precisions = (whiteners.mT @ whiteners).reshape(k, -1)
     traces = precisions @ parameters.gaussians.covariance.reshape(k, -1).T

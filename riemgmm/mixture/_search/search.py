@@ -67,7 +67,7 @@ def find_optima(
 
     Each race is finished before the next is drawn, so more starts only add optima.
     """
-    alone = search.model.k == 1 or (strategy and n_init)
+    alone = search.model.has_one_optimum or (strategy and n_init)
     size, outcome = 1 if alone else _race_size(search), Outcome()
     for first in range(0, n_init or 1, size):
         search.meter.stage = "starts"
@@ -109,7 +109,8 @@ def _improve(search: Search, leader: Candidate) -> list[Candidate]:
     search.meter.stage, model = "split and merge", search.model
     # With one covariance, moves in bulk merge distinct clusters: likelier, but worse labels.
     budget = MODEST if model.kind.sharers(model.k) == 1 else AMPLE
-    if search.effort(budget, 0, 1) or model.fixed or model.mean_manifold:
+    has_identities = model.fixed or search.data.rows.notes.labels is not None
+    if search.effort(budget, 0, 1) or has_identities or model.mean_manifold:
         return split_and_merge(search, leader)
     if model.k == 1 or not search.meter.time_left:
         return [leader]

@@ -45,7 +45,7 @@ def _similar_pairs(parameters: Parameters) -> list[tuple[float, float, int, int]
     That is the symmetric Kullback-Leibler divergence, and the squared distance between the means
     in the wider one's deviations.
     """
-    _, means, factors = parameters
+    _, means, factors = parameters[:3]
     k, g, e = means.shape
     whiteners = invert_lower(factors)
     gaps = mean_gaps(means, whiteners)

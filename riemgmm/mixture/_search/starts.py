@@ -12,6 +12,7 @@ from riemgmm.mixture._data.blocks import Block
 from riemgmm.mixture._model.model import Model
 from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.mixture._search.halving import Candidate, stack_size
+from riemgmm.mixture._search.labels import labelled_only
 from riemgmm.mixture._search.partitions import STRATEGIES, Method, Views
 from riemgmm.mixture._search.workspace import Search
 
@@ -19,10 +20,27 @@ MIX = ("kmeans", "kmeans", "whitened", "whitened")
 # Among more whitened directions than this, k-means seldom finds those that part the clusters.
 MOST_WHITENED = 16
 PARTITION_CELLS = 2**18
+# The shares of the rows that starts take to be no clutter.
+SIGNAL_SHARES = (0.9, 0.3, 0.6, 0.12)
 
 
 def draw_starts(search: Search, count: int, strategy: str | None, first: int) -> list[Candidate]:
     """`count` starts of the default mix, or of one `strategy` from its start number `first`."""
+    views = search.workspace.views
+    if search.model.box is None:
+        return _draw_starts(search, views, count, strategy, first)
+    # Clutter would draw k-means away from the clusters, so most starts see only dense places.
+    starts = []
+    for share, size in Counter(islice(cycle(SIGNAL_SHARES), first, first + count)).items():
+        for each in _draw_starts(search, views.densest(share), size, strategy, first):
+            rest = np.full(search.model.k, 1 - share)
+            starts.append(replace(each, parameters=each.parameters._replace(background=rest)))
+    return starts
+
+
+def _draw_starts(
+    search: Search, views: Views, count: int, strategy: str | None, first: int
+) -> list[Candidate]:
     if strategy is None and search.model.d > MOST_WHITENED:
         strategy = "kmeans"
     names = cycle([strategy] if strategy else MIX)
@@ -30,7 +48,7 @@ def draw_starts(search: Search, count: int, strategy: str | None, first: int) ->
     for name in islice(names, count):
         counts[name, STRATEGIES[name][(first + drawn[name]) % len(STRATEGIES[name])]] += 1
         drawn[name] += 1
-    model, views, starts = search.model, search.workspace.views, []
+    model, starts = search.model, []
     sample = replace(search.seeding, single=False)
     # A partition is k × m numbers, so only a few are drawn at once.
     most = min(stack_size(model), max(1, PARTITION_CELLS // (model.k * len(views.weights))))
@@ -40,8 +58,9 @@ def draw_starts(search: Search, count: int, strategy: str | None, first: int) ->
             drawers.append(name)
             jobs.append((method, size, int(search.rng.integers(2**63))))
     for name, members in zip(drawers, views.partitions(jobs, model.k), strict=True):
+        members = labelled_only(members * (views.weights > 0), views.notes)
         frame = broad_components(views, model, views.means(members) + views.centre.T)
-        stack = sample.m_step(sample.e_step(frame, partial(_in_block, members)))
+        stack = sample.of_memberships(frame, partial(_in_block, members))
         starts += [Candidate(name, stack.take(i)) for i in range(len(members))]
     return starts
 

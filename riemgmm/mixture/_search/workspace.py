@@ -129,6 +129,8 @@ class Search:
     def effort(self, budget: float, least: int, most: int) -> int:
         """How many mixtures `budget` multiplications buy in a pass over the sample."""
         g, e = self.model.kind.block_shape(self.model.d)
+        if self.data.rows.notes.errors is not None:
+            budget /= 4 * e + 8  # Each pair then inverts a matrix, and not in BLAS.
         cost = self.model.k * (self.sample.likelihood.rows.n + 20 * e) * (g * e * (e + 3) // 2 + 20)
         return int(np.clip(budget / cost, least, most))
 
