@@ -75,7 +75,7 @@ def test_n_passes_counts_the_rows_that_were_processed(given, monkeypatch):
     X, start = crowded(0)
     rows, exponentiate = [], block_pass.exponentiate
 
-    def counted(log_joint, background):
+    def counted(log_joint, background=None):
         rows.append(log_joint.size / 5 * (log_joint.shape[-2] == 5))
         return exponentiate(log_joint, background)
 
