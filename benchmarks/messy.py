@@ -148,9 +148,7 @@ def passes(data):
         / pass_seconds(data, start, single)
         for single in (True, False)
     ]
-    print(
-        f"{data.name:12} a Student-t pass over a Gaussian: {ratios[0]:.2f}, {ratios[1]:.2f} in float64"
-    )
+    print(f"{data.name:12} a Student-t pass: {ratios[0]:.2f}, {ratios[1]:.2f} in float64")
     return max(ratios)
 
 
@@ -159,7 +157,8 @@ def strays():
     for options in {}, {"degrees_of_freedom": "fit"}, {"background": True}:
         mixture = riemgmm.fit(np.r_[X, [[9, 5, 1, 3]]], 3, rng=0, **options).mixture
         print(
-            f"iris and a stray row, {options}: {adjusted_rand_score(species, mixture.predict(X)):.2f}"
+            f"iris and a stray, {options}:",
+            round(adjusted_rand_score(species, mixture.predict(X)), 2),
         )
     table = from_mclust("chevron", "cbind(chevron[, 2:3], as.integer(chevron$class == 'noise'))")
     X, clutter = table[:, :2], table[:, 2] > 0
@@ -167,9 +166,7 @@ def strays():
     found["select"] = riemgmm.select(X, background=True, rng=0).best
     for name, result in found.items():
         caught = result.mixture.predict(X) == -1
-        print(
-            f"chevron, {name}: {caught[clutter].sum()} of the clutter, {caught[~clutter].sum()} others"
-        )
+        print(f"chevron, {name}: {caught[clutter].sum()} clutter, {caught[~clutter].sum()} others")
     print(f"chevron, mclust: {run(['Rscript', '-e', CHEVRON])}")
 
 

@@ -13,10 +13,11 @@ from riemgmm.mixture._model.family import Densities
 
 
 class Distances(NamedTuple):
-    """The inner kernel's `terms`; x = δ/ν and log(1 + x), both (K, b); and the cells in a row."""
+    """The inner kernel's `terms`; x = δ/ν, 1 + x and its log, all (K, b); and a row's cells."""
 
     terms: Any
     ratios: Array
+    sums: Array
     logs: Array
     d: int
     has_gaps: bool
@@ -36,8 +37,11 @@ class StudentKernel(Kernel[Distances]):
 
     def __init__(self, inner: Kernel[Any], densities: Densities) -> None:
         assert densities.degrees is not None
-        self.inner, self.single, self.error = inner, inner.single, inner.error
+        self.inner, self.single, most = inner, inner.single, float(densities.degrees.max())
         self.block_rows = whole_tiles(inner.block_rows / 2)
+        # Without AVX-512, log1p takes seven times as long as log, which loses ν/2 roundings.
+        self._needs_log1p = most > student.MOST
+        self.error = inner.error + inner.single * min(most, student.MOST) * 2.0**-25
         self.degrees, self.log_peaks = densities.degrees[:, None], densities.log_peaks[:, None]
         self.width = densities.means[0].size
         self._log_peaks: dict[int, Array] = {}
@@ -50,21 +54,22 @@ class StudentKernel(Kernel[Distances]):
         halves, log_peaks = own, self._log_peaks[d]
         if block.n_missing:
             halves, log_peaks = -0.5 * terms.squares, log_peaks + terms.log_peaks
-        ratios, logs = scratch("ratios", own.shape, dtype), scratch("log1p", own.shape, dtype)
+        ratios, sums, logs = (scratch(name, own.shape, dtype) for name in ("x", "1+x", "log 1+x"))
         np.multiply(halves, (-2 / self.degrees).astype(dtype), out=ratios)
-        np.log1p(ratios, out=logs)
+        np.add(ratios, 1, out=sums)
+        np.log1p(ratios, out=logs) if self._needs_log1p else np.log(sums, out=logs)
         np.multiply(logs, (-0.5 * (self.degrees + d)).astype(dtype), out=own)
         own += log_peaks.astype(dtype)
-        return log_joint, Distances(terms, ratios, logs, d, bool(block.n_missing))
+        return log_joint, Distances(terms, ratios, sums, logs, d, bool(block.n_missing))
 
     def accumulate(self, terms: Distances, responsibilities: Array) -> Array:
         """The inner kernel's sums, flat, and then N and the slope by ν: (K, size + 2)."""
-        inner, ratios, logs, d, has_gaps = terms
+        inner, ratios, divisors, logs, d, has_gaps = terms
         shares, degrees = responsibilities[:, : ratios.shape[1]], self.degrees[:, 0]
         counts, by_logs, scales = shares.sum(1), np.vecdot(shares, logs), 1 + d / degrees
         # What a missing cell may be is not weighted by u, as its variance is 1/u times as large.
         hidden = (shares / scales[:, None],) if has_gaps else ()
-        shares /= np.add(ratios, 1, out=logs)
+        shares /= divisors
         slopes = 0.5 * (scales * np.vecdot(shares, ratios) - by_logs)
         slopes += counts * student.peak_slope(degrees, d)
         sums = self.inner.accumulate(inner, responsibilities, *hidden)
