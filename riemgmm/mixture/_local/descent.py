@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from riemgmm.manifolds._product import Points
-from riemgmm.mixture._local.objective import MixtureEvaluation, MixtureObjective
+from riemgmm.mixture._local.objective import MixtureEvaluation, MixtureObjective, objective_of
 from riemgmm.mixture._local.penalised import EStep, PenalisedLikelihood
 from riemgmm.mixture._local.rounds import rounds
 from riemgmm.mixture._local.stepper import FEW_STEPS, Settings, StageEvaluator, Stepper
@@ -47,7 +47,7 @@ def descend(
 
     `escape` is asked about each point that would end the run, and may offer a way off a saddle.
     """
-    objective, report = MixtureObjective(penalised), settings.callback
+    objective, report = objective_of(penalised), settings.callback
     stages = _Stages(objective, settings, escape)
     run = minimize(
         objective,

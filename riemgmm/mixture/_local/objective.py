@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from functools import singledispatch
 from typing import Any, Self
 
 import numpy as np
@@ -52,7 +53,7 @@ class MixtureObjective(Objective[Points]):
 
     def at_stage(self, **changes: Any) -> "MixtureObjective":
         """The same objective, with these `changes` to how its passes are made."""
-        return MixtureObjective(dataclasses.replace(self.penalised, **changes))
+        return objective_of(dataclasses.replace(self.penalised, **changes))
 
     def point(self, parameters: Parameters) -> Points:
         """The point of the manifold that stands for `parameters`."""
@@ -72,7 +73,17 @@ class MixtureObjective(Objective[Points]):
         )
 
     def evaluate(self, point: Points) -> "MixtureEvaluation":
-        return MixtureEvaluation(self, point, self.penalised.e_step(self.parameters(point)))
+        return self.evaluation(point, self.penalised.e_step(self.parameters(point)))
+
+    def evaluation(self, point: Points, found: EStep) -> "MixtureEvaluation":
+        """`evaluate`, from a pass that has been made."""
+        return MixtureEvaluation(self, point, found)
+
+
+@singledispatch
+def objective_of(penalised: PenalisedLikelihood) -> MixtureObjective:
+    """`penalised` as a cost. A subclass with other derivatives registers its own."""
+    return MixtureObjective(penalised)
 
 
 class MixtureEvaluation(Evaluation[Points]):

@@ -77,9 +77,9 @@ def _sparse_round(
     with closing(SparseLikelihood(lists)) as likelihood:
         sparse = dense.at_stage(likelihood=likelihood)
         # On this objective, the second pass that its gradient may need is a sparse one.
-        yield MixtureEvaluation(sparse, anchor.point, anchor.found)
+        yield sparse.evaluation(anchor.point, anchor.found)
         found = anchor.found._replace(moments=likelihood.at_anchor)
-        start = MixtureEvaluation(sparse, anchor.point, found)
+        start = sparse.evaluation(anchor.point, found)
         trace = Trace(start, stepper.tol)
         for steps, latest in enumerate(stepper.falling(sparse, start), 1):
             trace.add(latest)
