@@ -158,6 +158,6 @@ def open_job(
             and options.mean_manifold is None
             and options.errors is None
         )
-        data = Dataset(rows, names, k, team, drop_constant)
+        data = Dataset(rows, names, k, team, drop_constant and not options.keep_constant)
         data.require_rows(fewest or k)
         yield Job(data, options, progress)

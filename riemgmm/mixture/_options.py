@@ -40,6 +40,8 @@ class Options:
     progress: bool | None = None
     n_threads: int | None = None
     rng: Seed = None
+    # Not one of `fit`'s: a prior or later rows may say something of a constant column.
+    keep_constant: bool = False
 
     def __post_init__(self) -> None:
         choose("solver", self.solver, SOLVERS)
