@@ -21,8 +21,10 @@ def signature(function):
 
 
 def members(cls):
-    """One bullet for each public method and property that the class itself documents."""
-    for name, member in vars(cls).items():
+    """One bullet for each public method and property of the class, or of the estimators' base."""
+    bases = [base for base in cls.__mro__[1:] if base.__module__ == "riemgmm.sklearn._base"]
+    found = {name: member for each in [*bases, cls] for name, member in vars(each).items()}
+    for name, member in found.items():
         is_property = isinstance(member, property | cached_property)
         function = getattr(member, "__func__", member)
         ours = is_property or (inspect.isfunction(function) and "riemgmm" in function.__module__)
