@@ -89,9 +89,16 @@ def warn_about(result: FitResult, unconverged: type[Warning] = ConvergenceWarnin
     """Warn the caller of a public function about degeneracy, and about an unasked-for stop."""
     if result.degeneracy:
         warnings.warn(result.degeneracy, DegeneracyWarning, stacklevel=3)
-    no_steps = result.reason is StopReason.MAX_ITERATIONS and not result.n_iterations
-    if not (result.converged or no_steps or result.reason is StopReason.CALLBACK):
+    warn_unconverged(result.reason, result.n_iterations, unconverged, stacklevel=4)
+
+
+def warn_unconverged(
+    reason: StopReason, steps: int, category: type[Warning], stacklevel: int = 3
+) -> None:
+    """Warn of a stop that the caller did not ask for."""
+    no_steps = reason is StopReason.MAX_ITERATIONS and not steps
+    if not (reason.converged or no_steps or reason is StopReason.CALLBACK):
         limits = {StopReason.MAX_ITERATIONS: "max_iter", StopReason.MAX_TIME: "max_time"}
-        remedy = limits.get(result.reason, "tol or reg_covar")
-        message = f"The fit did not converge: {result.reason}. Raise {remedy}."
-        warnings.warn(message, unconverged, stacklevel=3)
+        remedy = limits.get(reason, "tol or reg_covar")
+        message = f"The fit did not converge: {reason}. Raise {remedy}."
+        warnings.warn(message, category, stacklevel=stacklevel)
