@@ -26,6 +26,7 @@ LAYERS = [
     "_local",
     "_search",
     "_factor",
+    "_bayes",
 ]
 
 

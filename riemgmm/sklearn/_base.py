@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from riemgmm._arrays import Array, invert_lower, symmetrize
 from riemgmm._checks import choose, whole_number
 from riemgmm._pickling import Versioned
-from riemgmm.mixture import Mixture
+from riemgmm.mixture import FitState, Mixture
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.blocks import Part
@@ -142,6 +142,11 @@ class MixtureEstimator(Versioned):
             progress=False,
             rng=seed_from(self.random_state),
         )
+
+    def _print_step(self, state: FitState) -> None:
+        if state.iteration % self.verbose_interval == 0:
+            detail = f", penalised score {-state.cost:.6f}" if self.verbose > 1 else ""
+            print(f"  Iteration {state.iteration}{detail}")
 
     def _warn_of_overrides(self) -> None:
         own = type(self)

@@ -17,7 +17,7 @@ from riemgmm.mixture._data import table
 from riemgmm.mixture._fit import fit_quietly
 from riemgmm.mixture._options import Options
 from riemgmm.mixture._report import warn_about
-from riemgmm.sklearn._gaussian_mixture import _seed
+from riemgmm.sklearn._inputs import seed_from
 
 UNLABELLED = -1
 
@@ -79,7 +79,7 @@ class MixtureClassifier(Versioned, ClassifierMixin, BaseEstimator):  # type: ign
             max_iter=self.max_iter,
             n_init=self.n_init,
             progress=False,
-            rng=_seed(self.random_state),
+            rng=seed_from(self.random_state),
         )
         names = tuple(getattr(self, "feature_names_in_", ())) or None
         self.result_ = result = fit_quietly(X, len(owners), kind, options, names)

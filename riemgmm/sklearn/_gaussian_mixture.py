@@ -9,7 +9,6 @@ from sklearn import mixture as sklearn_mixture
 from sklearn.exceptions import ConvergenceWarning
 
 from riemgmm._arrays import Array
-from riemgmm.mixture import FitState
 from riemgmm.mixture._covariance import CovarianceType
 from riemgmm.mixture._fit import fit_quietly
 from riemgmm.mixture._given import fixed_names
@@ -154,8 +153,3 @@ class GaussianMixture(MixtureEstimator, sklearn_mixture.GaussianMixture):  # typ
         as_fitted = hasattr(self, "result_") and self.mixture_ is self.result_.mixture
         model = self.result_ if as_fitted else Model(self._kind(), *np.shape(self.means_))
         return information_criteria(log_likelihood, model.n_parameters, *counts)
-
-    def _print_step(self, state: FitState) -> None:
-        if state.iteration % self.verbose_interval == 0:
-            detail = f", penalised score {-state.cost:.6f}" if self.verbose > 1 else ""
-            print(f"  Iteration {state.iteration}{detail}")

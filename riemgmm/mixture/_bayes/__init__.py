@@ -1,0 +1,1 @@
+"""Variational Bayes: the priors, their bound, and the search for its maximum."""
