@@ -37,7 +37,7 @@ def peer_trace(X, options, cap):
             bounds += model.fit(X).lower_bounds_
             if model.converged_:
                 break
-        return bounds, model.converged_
+        return np.ravel(bounds), model.converged_
 
     return suite.cached(follow, X, "bayesian", options, cap)
 

@@ -44,7 +44,7 @@ class Posterior:
     def __init__(self, prior: Prior, kind: CovarianceType, counts: Array) -> None:
         self._weights, self._kind, self._d = prior.weights, kind, prior.mean.size
         self.counts, self.order = counts, prior.weights.order(counts)
-        self.concentrations = prior.weights.posterior(np.take_along_axis(counts, self.order, -1))
+        self.concentrations = prior.weights.posterior(_permuted(counts, self.order))
         self.mean_precisions = prior.mean_precision + counts
         self.degrees = prior.degrees + self._shared(counts)
 
@@ -52,7 +52,7 @@ class Posterior:
         return self._kind.share(values[..., None, None, None])[..., 0, 0, 0]
 
     def _unordered(self, values: Array) -> Array:
-        return np.take_along_axis(values, self.order.argsort(), -1)
+        return _permuted(values, self.order.argsort())
 
     def log_weights(self) -> Array:
         """a (..., k), for which E[log w + log N(x | μ, Λ⁻¹)] = a + log N(x | m, E[Λ]⁻¹)."""
@@ -82,6 +82,11 @@ def log_discounts(degrees: Array, mean_precisions: Array, d: int) -> Array:
     by_precision = digamma(_halves(degrees, d)).sum(-1) - d * np.log(degrees / 2)
     discounts: Array = 0.5 * (by_precision - d / mean_precisions)
     return discounts
+
+
+def _permuted(values: Array, order: Array) -> Array:
+    # Every step of a descent has one mixture, for which plain indexing is several times quicker.
+    return values[order] if values.ndim == 1 else np.take_along_axis(values, order, -1)
 
 
 def _halves(degrees: Array, d: int) -> Array:

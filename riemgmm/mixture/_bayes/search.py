@@ -14,10 +14,10 @@ from riemgmm.mixture._local.penalised import EStep, PenalisedLikelihood
 from riemgmm.mixture._local.stepper import Settings
 from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.mixture._model.pseudo_rows import PseudoRows
-from riemgmm.mixture._search.halving import Candidate, advance
+from riemgmm.mixture._search.halving import Candidate, advance, em_steps
 from riemgmm.mixture._search.search import find_optima
 from riemgmm.mixture._search.split_merge import FEWEST_ROWS, merge, spare_pairs
-from riemgmm.mixture._search.workspace import MODEST, Search
+from riemgmm.mixture._search.workspace import CHEAP, MODEST, Search
 from riemgmm.optimize import State, StopReason
 
 # A race's winner descends until this many nats a row remain, before its spares are first emptied.
@@ -96,10 +96,8 @@ def ascend(search: BoundSearch, start: Parameters, settings: Settings) -> Ascent
 def _emptyings(search: BoundSearch, here: Parameters, value: float, tol: float) -> list[Parameters]:
     """Mixtures with one more empty component each, whose bounds rise from `value` by over `tol`."""
     found: list[Parameters] = []
-    while search.meter.time_left and (moves := _moves(search, here)):
-        ranked = advance(search.sample, [Candidate("emptied", each) for each in moves], steps=0)
-        finalists = ranked[: search.effort(MODEST, 1, 6) if search.sample_is_whole else 1]
-        here = advance(search.fast, finalists, steps=TRIAL_STEPS)[0].parameters
+    while search.meter.time_left and (moves := _promising(search, here)):
+        here = advance(search.fast, moves, steps=TRIAL_STEPS)[0].parameters
         before, value = value, float(search.exact.e_step(here).value)
         if not value > before + tol:
             break
@@ -107,12 +105,23 @@ def _emptyings(search: BoundSearch, here: Parameters, value: float, tol: float) 
     return found
 
 
+def _promising(search: BoundSearch, here: Parameters) -> list[Candidate]:
+    """The best moves among those that lose under a nat for each parameter freed, on the sample."""
+    if not (moves := _moves(search, here)):
+        return []
+    candidates = [Candidate("emptied", each) for each in (here, *moves)]
+    own, *tried = em_steps(search.sample, candidates, steps=0)
+    least = own.merit - search.model.n_parameters / (search.model.k * search.n_sampled)
+    ranked = sorted((each for each in tried if each.merit > least), key=lambda each: -each.merit)
+    return ranked[: search.effort(MODEST, 1, 4) if search.sample_is_whole else 1]
+
+
 def _moves(search: BoundSearch, parameters: Parameters) -> list[Parameters]:
     """`parameters`, with a pair merged or a light component dropped."""
     alive = np.flatnonzero(search.exact.n * parameters.weights > FEWEST_ROWS)
     if len(alive) < 2:
         return []
-    most, living = search.effort(10 * MODEST, 2, 10), parameters.take(alive)
+    most, living = search.effort(CHEAP, 2, 8), parameters.take(alive)
     pairs = [alive[list(pair)].tolist() for pair in spare_pairs(search, living)[:most]]
     merged = [_emptied(search, merge(search.model, parameters, i, j), j) for i, j in pairs]
     lightest = alive[living.weights.argsort()[: most // 2]]

@@ -60,7 +60,7 @@ class Dirichlet(WeightPrior):
     """One symmetric Dirichlet distribution over the k weights."""
 
     def order(self, counts: Array) -> Array:
-        return np.broadcast_to(np.arange(counts.shape[-1]), counts.shape)
+        return np.zeros(counts.shape, int) + np.arange(counts.shape[-1])
 
     def posterior(self, counts: Array) -> Array:
         return self.concentration + self._spread(counts)
