@@ -15,16 +15,16 @@ from riemgmm.mixture._local.stepper import Settings
 from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.mixture._model.pseudo_rows import PseudoRows
 from riemgmm.mixture._search.halving import Candidate, advance, em_steps
-from riemgmm.mixture._search.search import find_optima
+from riemgmm.mixture._search.search import Optimum, find_optima
 from riemgmm.mixture._search.split_merge import FEWEST_ROWS, merge, spare_pairs
-from riemgmm.mixture._search.workspace import CHEAP, MODEST, Search
+from riemgmm.mixture._search.workspace import AMPLE, CHEAP, MODEST, Search
 from riemgmm.optimize import State, StopReason
 
 # A race's winner descends until this many nats a row remain, before its spares are first emptied.
 ROUGH = 1e-2
 # A descent looks for spares after this many steps, and then whenever they have doubled.
 FIRST_LOOK = 32
-TRIAL_STEPS = 4
+TRIAL_STEPS, RACES = 4, 3
 
 
 class BoundSearch(Search):
@@ -56,11 +56,23 @@ class Ascent(NamedTuple):
     values: list[float]
 
 
-def highest(search: BoundSearch, settings: Settings, n_init: int | None, strategy: Any) -> Ascent:
-    """The best of the ascents from the winners of `find_optima`'s races."""
-    outcome = find_optima(search, replace(settings, tol=max(settings.tol, ROUGH)), n_init, strategy)
-    left, ascents = settings.max_iter - outcome.steps, []
-    for optimum in sorted(outcome.optima, key=lambda each: -float(each.descent.end.value)):
+def highest(
+    search: BoundSearch, settings: Settings, n_init: int | None, strategy: str | None
+) -> Ascent:
+    """The best of the ascents from the winners of `find_optima`'s races.
+
+    A sample cannot tell close optima apart, so by default all rows judge a few winners.
+    """
+    decisive = n_init or search.model.k == 1 or search.sample_is_whole
+    left, optima, ascents = settings.max_iter, list[Optimum](), []
+    for _ in range(1 if decisive else search.effort(AMPLE, 1, RACES)):
+        rough = replace(settings, tol=max(settings.tol, ROUGH), max_iter=left)
+        outcome = find_optima(search, rough, n_init, strategy)
+        left -= outcome.steps
+        optima += outcome.optima
+        if not (left and search.meter.time_left):
+            break
+    for optimum in sorted(optima, key=lambda each: -float(each.descent.end.value)):
         before = [-record.cost for record in optimum.descent.run.history[1:]]
         ascent = ascend(search, optimum.descent.end.parameters, replace(settings, max_iter=left))
         left -= len(ascent.values)
