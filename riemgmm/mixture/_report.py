@@ -48,7 +48,14 @@ def build_result(job: Job, search: Search, outcome: Outcome, keep_order: bool) -
         starts=tuple(starts),
         tol=job.settings(model).tol,
         _specification=job.specification(model),
+        _floor=_floor_by_column(data, search.exact.floor.variances),
     )
+
+
+def _floor_by_column(data: Dataset, variances: Array) -> Array:
+    floor = np.empty(data.rows.width)
+    floor[data.columns] = variances.ravel()
+    return np.where(data.constant, np.nan, floor)
 
 
 def is_sound(search: Search, optimum: Optimum) -> bool:

@@ -99,6 +99,8 @@ class FitResult(Versioned):
     tol: float
     # The options that define the model, for `standard_errors`.
     _specification: dict[str, Any] = field(default_factory=dict)
+    # The floor on each column's variance, or NaN where it is constant, for `partial_fit`.
+    _floor: Array | None = None
 
     _version = 3
 
