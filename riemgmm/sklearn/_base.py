@@ -16,7 +16,7 @@ from riemgmm.mixture._data.blocks import Part
 from riemgmm.mixture._distribution.validation import finite
 from riemgmm.mixture._options import Options
 from riemgmm.mixture._search.partitions import STRATEGIES
-from riemgmm.sklearn._inputs import checked_rows, fitted_names, seed_from, together
+from riemgmm.sklearn._inputs import checked_rows, fitted_names, seed_from, weighted_rows
 from riemgmm.sklearn._parameters import as_blocks, inverses
 
 INIT_PARAMS = {"race": None, "random_from_data": "random-rows"} | {n: n for n in STRATEGIES}
@@ -129,6 +129,15 @@ class MixtureEstimator(Versioned):
         self._warn_of_overrides()
         return whole_number("n_components", self.n_components, 1), self._kind()
 
+    def _warm_mixture(self, k: int) -> Mixture:
+        """`mixture_`, for a fit of k components to go on from."""
+        if (mixture := self.mixture_).n_components != k:
+            raise ValueError(
+                f"The last fit has {mixture.n_components} components, but n_components is {k}. "
+                "Start afresh with clone, or with fit and warm_start=False."
+            )
+        return mixture
+
     def _options(self, sample_weight: Any) -> Options:
         return Options(
             solver=self.solver,
@@ -159,12 +168,11 @@ class MixtureEstimator(Versioned):
             )
             warnings.warn(message, stacklevel=4)
 
-    def _publish(self, mixture: Mixture, kind: CovarianceType, X: Array) -> None:
+    def _publish(self, mixture: Mixture, kind: CovarianceType, constant: Array) -> None:
+        """Set the attributes. A spherical variance leaves out the `constant` columns (d,)."""
         blocks, factors = mixture._blocks, mixture._parameters.factors
-        if (
-            mixture._kind != kind and kind.shape == "I"
-        ):  # Spherical but for constant columns, whose variance is common.
-            varying = [np.argmax((abs(X - mixture.means[0]) > 0).any(0))]
+        if mixture._kind != kind and kind.shape == "I":
+            varying = [constant.argmin()]
             blocks, factors = blocks[:, varying], factors[:, varying]
         roots = invert_lower(factors).mT
         self.weights_, self.means_ = mixture.weights.copy(), mixture.means.copy()
@@ -176,12 +184,9 @@ class MixtureEstimator(Versioned):
 
     def _totals(self, X: Any, sample_weight: Any) -> tuple[float, float, float]:
         """The log-likelihood, the total weight and Kish's count, of the rows that have a value."""
-        X, sample_weight = together(X, sample_weight)
-        rows, weights = checked_rows(self, X), None
-        if sample_weight is not None:
-            weights = table.as_numbers(sample_weight, "sample_weight")
-            table.check_weight_shape(weights.shape, len(rows))
-            table.check_weights(weights)
+        return self._sums(*weighted_rows(self, X, sample_weight))
+
+    def _sums(self, rows: Array, weights: Any) -> tuple[float, float, float]:
         weights, densities = Part(rows, weights, 0).row_weights(), self._log_densities(rows)
         table.check_total_weight(total := float(weights.sum()))
         effective = table.effective_count(total, table.weight_norm(weights))

@@ -1,6 +1,9 @@
 """The variational estimator."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from riemgmm._arrays import Array
 from riemgmm._checks import choose
-from riemgmm.mixture import Mixture
+from riemgmm.mixture import FitState, Mixture
 from riemgmm.mixture._bayes.prior import Posterior, Prior, log_discounts
 from riemgmm.mixture._bayes.search import BoundSearch, ascend, highest
 from riemgmm.mixture._covariance import PLAIN_TYPES, CovarianceType
@@ -86,7 +89,7 @@ class BayesianGaussianMixture(MixtureEstimator, sklearn_mixture.BayesianGaussian
         options = replace(
             options,
             init=self._warm_start(k) if warm else options.init,
-            callback=self._print_step if self.verbose else None,
+            callback=partial(self._print_next, count(1)) if self.verbose else None,
             keep_constant=True,
         )
         with open_job(X, k, kind, options, fitted_names(self)) as job:
@@ -102,7 +105,7 @@ class BayesianGaussianMixture(MixtureEstimator, sklearn_mixture.BayesianGaussian
             end = ascent.end.parameters
             posterior = search.exact.posterior(end := end.take(prior.weights.order(end.weights)))
             end = end._replace(weights=prior.weights.expected(posterior.concentrations))
-            self._publish(job.columns.as_mixture(end, search.model), kind, X)
+            self._publish(job.columns.as_mixture(end, search.model), kind, job.data.constant)
         self._publish_prior(prior, scatter)
         self._publish_posterior(posterior, kind)
         self.converged_, self.n_iter_ = ascent.reason.converged, len(ascent.values)
@@ -155,12 +158,7 @@ class BayesianGaussianMixture(MixtureEstimator, sklearn_mixture.BayesianGaussian
 
     def _warm_start(self, k: int) -> Mixture:
         """The last posterior, with each component's share of the rows as its weight."""
-        mixture = self.mixture_
-        if mixture.n_components != k:
-            raise ValueError(
-                f"The last fit has {mixture.n_components} components, but n_components is {k}. "
-                "Set warm_start=False to start afresh."
-            )
+        mixture = self._warm_mixture(k)
         counts = np.maximum(self.mean_precision_ - self.mean_precision_prior_, 1e-300)
         return Mixture._from_blocks(
             counts / counts.sum(), mixture.means, mixture._blocks, mixture._kind, None
@@ -177,3 +175,7 @@ class BayesianGaussianMixture(MixtureEstimator, sklearn_mixture.BayesianGaussian
         self.weight_concentration_: Any = tuple(alpha.T.copy()) if by_sticks else alpha[0]
         self.mean_precision_: Array = posterior.mean_precisions
         self.degrees_of_freedom_ = degrees[0] if kind.name == "tied" else degrees
+
+    def _print_next(self, numbers: Iterator[int], state: FitState) -> None:
+        """A fit has several descents, and their steps are numbered through."""
+        self._print_step(replace(state, iteration=next(numbers)))

@@ -10,14 +10,16 @@ from sklearn.exceptions import ConvergenceWarning
 
 from riemgmm._arrays import Array
 from riemgmm.mixture._covariance import CovarianceType
+from riemgmm.mixture._data.dataset import sample_size
 from riemgmm.mixture._fit import fit_quietly
-from riemgmm.mixture._given import fixed_names
+from riemgmm.mixture._given import fixed_names, ridge
 from riemgmm.mixture._model.model import Model
 from riemgmm.mixture._options import Options
 from riemgmm.mixture._report import warn_about
-from riemgmm.mixture._result import information_criteria
+from riemgmm.mixture._result import FitResult, information_criteria
+from riemgmm.mixture._stream import Batch, Spec, Stream, absorb, at_rest, resume
 from riemgmm.sklearn._base import MixtureEstimator
-from riemgmm.sklearn._inputs import checked_rows, fitted_names, together
+from riemgmm.sklearn._inputs import checked_rows, fitted_names, together, weighted_rows
 from riemgmm.sklearn._parameters import initial_mixture
 
 
@@ -92,11 +94,10 @@ class GaussianMixture(MixtureEstimator, sklearn_mixture.GaussianMixture):  # typ
         X, sample_weight = together(X, sample_weight)
         X = checked_rows(self, X, reset=not warm)
         options = self._options(sample_weight)
-        start = self.mixture_ if warm else self._start(X, k, kind, options)
-        callback = self._print_step if self.verbose else None
-        options = dataclasses.replace(options, init=start, fixed=self.fixed, callback=callback)
-        self.result_ = result = fit_quietly(X, k, kind, options, fitted_names(self))
-        self._publish(result.mixture, kind, X)
+        self.result_ = result = self._fit_rows(X, k, kind, options, warm)
+        self.__dict__.pop("_stream", None)
+        assert result._floor is not None
+        self._publish(result.mixture, kind, np.isnan(result._floor))
         self.converged_, self.n_iter_ = result.converged, len(result.history) - 1
         self.lower_bound_ = result.log_likelihood / result.n_observations
         self.lower_bounds_ = [-record.cost for record in result.history[1:]]
@@ -106,6 +107,59 @@ class GaussianMixture(MixtureEstimator, sklearn_mixture.GaussianMixture):  # typ
             print(result)
         warn_about(result, ConvergenceWarning)
         return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Go on with the batch X, shape (b, d), in memory that does not grow. Shuffle the rows.
+
+        `lower_bound_` is then the score of this batch, and `n_iter_` counts the batches.
+        """
+        k, kind = self._checked_model()
+        started, options = hasattr(self, "means_"), self._options(None)
+        rows, weights = weighted_rows(self, X, sample_weight, reset=not started)
+        batch = Batch.of(rows, weights, names := fitted_names(self))
+        if not len(batch.rows):
+            if started:
+                return self
+            raise ValueError("X has no row with a value and a weight above zero. Pass some data.")
+
+        def fit(first: Batch) -> FitResult:
+            weighted = dataclasses.replace(options, sample_weight=first.weights)
+            return self._fit_rows(first.rows, k, kind, weighted, warm=False)
+
+        spec = Spec(kind, ridge(self.reg_covar, rows.shape[1], names), self.fixed)
+        batches = self.n_iter_ if hasattr(self, "_stream") else 0
+        so_far = self._stream_so_far(k, spec, batch) if started else None
+        self._stream: Stream = absorb(so_far, batch, k, spec, fit)
+        self.__dict__.pop("result_", None)
+        self._publish(self._stream.mixture, kind, self._stream.constant)
+        log_likelihood, total_weight, _ = self._sums(*batch)
+        self.converged_, self.n_iter_ = False, batches + 1
+        self.lower_bound_ = log_likelihood / total_weight
+        self.lower_bounds_ = [self.lower_bound_]
+        return self
+
+    def _fit_rows(
+        self, X: Array, k: int, kind: CovarianceType, options: Options, warm: bool
+    ) -> FitResult:
+        start = self.mixture_ if warm else self._start(X, k, kind, options)
+        callback = self._print_step if self.verbose else None
+        options = dataclasses.replace(options, init=start, fixed=self.fixed, callback=callback)
+        return fit_quietly(X, k, kind, options, fitted_names(self))
+
+    def _stream_so_far(self, k: int, spec: Spec, batch: Batch) -> Stream:
+        """The stream, or one that goes on from a fit or from assigned attributes."""
+        mixture = self._warm_mixture(k)
+        if hasattr(self, "_stream"):
+            stream = self._stream
+            if stream.mixture is mixture and stream.covariance_type == spec.kind.name:
+                return stream
+            return at_rest(dataclasses.replace(stream, mixture=mixture, first=None), spec)
+        if hasattr(self, "result_"):
+            result = self.result_
+            return resume(mixture, spec, result.n_effective, result.n_observations, result._floor)
+        # Attributes that no rows gave count as much as the rows from which a stream starts.
+        n_rows = sample_size(*mixture.means.shape)
+        return resume(mixture, spec, n_rows, n_rows * float(batch.weights.mean()), None)
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """The Bayesian information criterion on X; lower is better."""

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
-from riemgmm._arrays import Seed
+from riemgmm._arrays import Array, Seed
 from riemgmm.mixture._data import frames, table
 
 
@@ -54,3 +54,14 @@ def seed_from(random_state: Any) -> Seed:
         return int(check_random_state(random_state).randint(2**31 - 1))
     seed: Seed = random_state
     return seed
+
+
+def weighted_rows(estimator: Any, X: Any, weights: Any, reset: bool = False) -> tuple[Array, Any]:
+    """`checked_rows`, and their weights (n,) or None."""
+    X, weights = together(X, weights)
+    rows = checked_rows(estimator, X, reset)
+    if weights is not None:
+        weights = table.as_numbers(weights, "sample_weight")
+        table.check_weight_shape(weights.shape, len(rows))
+        table.check_weights(weights)
+    return rows, weights
