@@ -88,7 +88,7 @@ def ascend(search: BoundSearch, start: Parameters, settings: Settings) -> Ascent
     def look(state: State[Any], parameters: Parameters) -> bool:
         steps = state.iteration
         if settings.callback:
-            settings.callback(replace(state, iteration=len(values) + steps), parameters)
+            settings.callback(state, parameters)
         if steps >= FIRST_LOOK and steps.bit_count() == 1:
             simpler.extend(_emptyings(search, parameters, -state.cost, settings.tol))
         return bool(simpler)

@@ -82,7 +82,8 @@ class StickBreaking(WeightPrior):
         return np.argsort(-counts, kind="stable")
 
     def posterior(self, counts: Array) -> Array:
-        return np.array([1, self.concentration]) + self._spread(counts)
+        alpha: Array = np.array([1, self.concentration]) + self._spread(counts)
+        return alpha
 
     def _spread(self, counts: Array) -> Array:
         pairs = np.zeros((*counts.shape, 2))
@@ -90,7 +91,7 @@ class StickBreaking(WeightPrior):
         return pairs
 
     def _gather(self, values: Array) -> Array:
-        sums = values[..., 0].copy()
+        sums: Array = values[..., 0].copy()
         sums[..., 1:] += values[..., :-1, 1].cumsum(-1)
         return sums
 
