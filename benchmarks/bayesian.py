@@ -97,7 +97,7 @@ def main():
     parser = suite.parser(__doc__)
     parser.add_argument("--type", choices=suite.TYPES, default="full")
     parser.add_argument("--prior", choices=PRIORS, default="process")
-    parser.add_argument("--cap", type=float, default=5, help="seconds for each of the peer's runs")
+    parser.add_argument("--cap", type=float, default=8, help="seconds for each of the peer's runs")
     parser.set_defaults(seeds=2)
     arguments, runs = parser.parse_args(), []
     options = {
