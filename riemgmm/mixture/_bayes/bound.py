@@ -5,7 +5,7 @@ follow, and a component is N(m, E[Λ]⁻¹). Every optimum has that form.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -36,10 +36,19 @@ class Bound(PenalisedLikelihood):
 
     prior: Prior
     n: float
+    _latest: list[tuple[Parameters, Posterior, Array]] = field(default_factory=list, init=False)
 
     def posterior(self, parameters: Parameters) -> Posterior:
         """The rest of the posterior that `parameters` stand for."""
         return Posterior(self.prior, self.model.kind, self.n * parameters.weights)
+
+    def terms(self, parameters: Parameters, densities: Densities) -> tuple[Posterior, Array]:
+        """`posterior` and `Prior.moments`. The latest are kept, as a gradient follows its value."""
+        if not (self._latest and self._latest[0][0] is parameters):
+            whiteners = densities.whiteners.reshape(parameters.factors.shape)
+            moments = self.prior.moments(parameters.means, whiteners)
+            self._latest[:] = [(parameters, self.posterior(parameters), moments)]
+        return self._latest[0][1:]
 
     def e_step(
         self,
@@ -47,16 +56,17 @@ class Bound(PenalisedLikelihood):
         given: Callable[[Block], Array] | None = None,
         direct: bool = False,
     ) -> EStep:
-        shape, posterior = parameters.weights.shape, self.posterior(parameters)
+        shape = parameters.weights.shape
         densities = Densities.of(parameters._replace(weights=np.ones(shape)))
-        whiteners = densities.whiteners.reshape(parameters.factors.shape)
-        barrier, log_weights = self.floor.at(whiteners), posterior.log_weights()
+        posterior, prior_moments = self.terms(parameters, densities)
+        barrier = self.floor.at(densities.whiteners.reshape(parameters.factors.shape))
+        log_weights = posterior.log_weights()
         charges = 0.5 * _traces(barrier.whitened)
         densities.log_peaks.reshape(shape)[...] += log_weights - charges
         moments = self.likelihood.moments(
             densities, shape, single=self.single, given=given, direct=direct, cut=self.cut
         )
-        misfits = 0.5 * _traces(self.prior.moments(parameters.means, whiteners)[..., :-1, :-1])
+        misfits = 0.5 * _traces(prior_moments[..., :-1, :-1])
         misfits += self.prior.degrees * densities.log_volumes.reshape(shape)
         rest = posterior.log_normalizer() - (posterior.counts * log_weights + misfits).sum(-1)
         value = moments.log_likelihood + self.model.d * HALF_LOG_TWO_PI + rest / self.n
@@ -64,9 +74,8 @@ class Bound(PenalisedLikelihood):
 
     def joint_moments(self, found: EStep) -> Array:
         """The rows' moments with the ridge, and the prior's: shape (..., k, g, e+1, e+1)."""
-        parameters, products = found.parameters, found.moments.products
-        whiteners = found.densities.whiteners.reshape(parameters.factors.shape)
-        joint: Array = products + self.prior.moments(parameters.means, whiteners) / self.n
+        products = found.moments.products
+        joint: Array = products + self.terms(found.parameters, found.densities)[1] / self.n
         joint[..., :-1, :-1] += products[..., -1:, -1:] * found.barrier.whitened
         return joint
 
@@ -121,7 +130,8 @@ class BoundEvaluation(MixtureEvaluation):
     def gradient(self) -> Array:
         """The likelihood's on the joint moments for a component, and A″·(N − c) for the counts."""
         bound, found, (u, gaussians) = self.objective.penalised, self.found, self.point
-        joint, posterior = bound.joint_moments(found), bound.posterior(found.parameters)
+        joint = bound.joint_moments(found)
+        posterior, _ = bound.terms(found.parameters, found.densities)
         ambient = gaussian_gradient(joint)
         surplus = bound.degrees(found) - joint[..., -1:, -1:]
         ambient[..., :-1, :-1] += 0.5 * surplus * identity(joint.shape[-1] - 1)

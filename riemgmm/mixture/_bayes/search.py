@@ -133,7 +133,7 @@ def _moves(search: BoundSearch, parameters: Parameters) -> list[Parameters]:
     alive = np.flatnonzero(search.exact.n * parameters.weights > FEWEST_ROWS)
     if len(alive) < 2:
         return []
-    most, living = search.effort(CHEAP, 2, 8), parameters.take(alive)
+    most, living = search.effort(CHEAP, 2, 4), parameters.take(alive)
     pairs = [alive[list(pair)].tolist() for pair in spare_pairs(search, living)[:most]]
     merged = [_emptied(search, merge(search.model, parameters, i, j), j) for i, j in pairs]
     lightest = alive[living.weights.argsort()[: most // 2]]
