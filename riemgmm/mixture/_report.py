@@ -49,6 +49,7 @@ def build_result(job: Job, search: Search, outcome: Outcome, keep_order: bool) -
         tol=job.settings(model).tol,
         _specification=job.specification(model),
         _floor=_floor_by_column(data, search.exact.floor.variances),
+        _lowest=data.survey.lowest,
     )
 
 

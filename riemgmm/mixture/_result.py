@@ -99,8 +99,9 @@ class FitResult(Versioned):
     tol: float
     # The options that define the model, for `standard_errors`.
     _specification: dict[str, Any] = field(default_factory=dict)
-    # The floor on each column's variance, or NaN where it is constant, for `partial_fit`.
+    # For `partial_fit`: each column's floor, or NaN where it is constant, and its lowest value.
     _floor: Array | None = None
+    _lowest: Array | None = None
 
     _version = 3
 
