@@ -2,6 +2,7 @@ import copy
 import importlib.util
 import inspect
 import pickle
+from unittest import mock
 
 import joblib
 import numpy as np
@@ -14,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from riemgmm.mixture._bayes.search import BoundSearch
 from riemgmm.mixture._covariance import COVARIANCE_TYPES
+from riemgmm.mixture._estep.sparse import SparseLikelihood
 from riemgmm.mixture._job import open_job
 from riemgmm.mixture._local.objective import objective_of
 from riemgmm.mixture._local.stepper import SOLVERS
@@ -146,11 +148,15 @@ def test_spare_components_are_emptied(prior):
 
 def test_float32_and_sparse_steps_end_at_the_same_bound(monkeypatch):
     X = random_mixture(6, 3, spread=3).sample(6000, rng=0)
+    start = model(6, max_iter=0, warm_start=True).fit(X).set_params(max_iter=999, tol=1e-5)
     monkeypatch.setattr("riemgmm.mixture._estep.lists.SET_UP", -np.inf)
     monkeypatch.setattr("riemgmm.mixture._estep.lists.WORTHWHILE", np.inf)
-    staged = model(6, tol=1e-5).fit(X)
+    spy = mock.Mock(wraps=SparseLikelihood)
+    monkeypatch.setattr("riemgmm.mixture._local.rounds.SparseLikelihood", spy)
+    staged = copy.deepcopy(start).fit(X)
+    assert spy.called
     monkeypatch.setattr("riemgmm.mixture._estep.likelihood.SINGLE_FROM", np.inf)
-    assert staged.lower_bound_ == pytest.approx(model(6, tol=1e-5).fit(X).lower_bound_, abs=1e-4)
+    assert staged.lower_bound_ == pytest.approx(start.fit(X).lower_bound_, abs=1e-4)
 
 
 def test_the_default_on_a_memory_map_is_no_lower_than_scikit_learns(tmp_path):

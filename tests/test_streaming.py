@@ -165,10 +165,16 @@ def test_assigned_attributes_are_where_it_goes_on_from():
         assert_allclose(estimator.partial_fit(ROWS[:5]).means_, TRUTH.means[::-1], atol=0.05)
 
 
+def test_equal_rows_keep_the_variance_of_a_constant():
+    estimator = GaussianMixture(3, covariance_type="VEV", random_state=0).fit(X := np.ones((20, 2)))
+    assert_allclose(np.linalg.eigvalsh(fed(estimator, X, 5).covariances_), 1e-6)
+
+
 def test_an_equal_shape_does_not_fall_through_the_floor():
-    estimator = model(covariance_type="VEV").fit(X := np.ones((20, 2)))
-    for row in X:
-        assert np.linalg.eigvalsh(estimator.partial_fit(row[None]).covariances_).min() > 0.99e-6
+    X = np.random.default_rng(0).integers(3, size=(100, 2))
+    estimator = model(1, covariance_type="VEI").fit(X)
+    estimator.partial_fit(X[:1], sample_weight=[1e9])
+    assert estimator.covariances_.min() > 0.99 / (2 * np.pi)
 
 
 def test_an_assigned_variance_is_raised_to_the_floor():

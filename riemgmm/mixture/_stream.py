@@ -124,11 +124,13 @@ class _Working:
 
 
 def resume(
-    mixture: Mixture, spec: Spec, n_rows: float, weight: float, floor: Array | None
+    mixture: Mixture, spec: Spec, n_rows: float, weight: float, result: FitResult | None = None
 ) -> Stream:
-    """The stream that goes on from a fit. An unknown `floor` only guards against rounding."""
-    floor = GUARD * _pooled(mixture) if floor is None else floor
-    gaps, latest = np.full(mixture.n_features, np.inf), mixture.means[0]
+    """The stream that goes on from `mixture`, under the floor of a `result` if there is one."""
+    floor, latest = GUARD * _pooled(mixture), mixture.mean
+    if result is not None and result._floor is not None and result._lowest is not None:
+        floor, latest = result._floor, result._lowest
+    gaps = np.full(mixture.n_features, np.inf)
     blank = Stream(mixture, spec.kind.name, n_rows, weight, floor, gaps, latest, np.empty(0))
     return at_rest(blank, spec)
 
@@ -173,7 +175,7 @@ def _started(first: Batch, k: int, spec: Spec, fit: Callable[[Batch], FitResult]
         copies = math.ceil(k / n)
         first = Batch(np.where(unseen, 0, rows).repeat(copies, 0), weights.repeat(copies) / copies)
     result = fit(first)
-    stream = resume(result.mixture, spec, n, result.n_observations, result._floor)
+    stream = resume(result.mixture, spec, n, result.n_observations, result)
     kept = (np.array(rows, float), weights.copy()) if more_to_come else None
     return replace(stream, first=kept, n_fitted=0 if unseen.any() else n)
 

@@ -156,10 +156,10 @@ class GaussianMixture(MixtureEstimator, sklearn_mixture.GaussianMixture):  # typ
             return at_rest(dataclasses.replace(stream, mixture=mixture, first=None), spec)
         if hasattr(self, "result_"):
             result = self.result_
-            return resume(mixture, spec, result.n_effective, result.n_observations, result._floor)
+            return resume(mixture, spec, result.n_effective, result.n_observations, result)
         # Attributes that no rows gave count as much as the rows from which a stream starts.
         n_rows = sample_size(*mixture.means.shape)
-        return resume(mixture, spec, n_rows, n_rows * float(batch.weights.mean()), None)
+        return resume(mixture, spec, n_rows, n_rows * float(batch.weights.mean()))
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """The Bayesian information criterion on X; lower is better."""
