@@ -8,16 +8,16 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riemgmm._arrays import Array, Seed, cholesky, clear_of_rounding, identity, matvec, symmetrize
+from riemgmm._arrays import Array, Seed, cholesky, clear_of_rounding, matvec, symmetrize
 from riemgmm._caching import cached_property
 from riemgmm._checks import choose, whole_number
 from riemgmm._pickling import Versioned
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.notes import Notes
-from riemgmm.mixture._distribution import storage, univariate
+from riemgmm.mixture._distribution import overall, storage, univariate
 from riemgmm.mixture._distribution.sampling import draw_rows
-from riemgmm.mixture._distribution.scoring import Operation, Scorer, centres
+from riemgmm.mixture._distribution.scoring import Operation, Scorer
 from riemgmm.mixture._distribution.validation import (
     GAUSSIANS,
     Columns,
@@ -206,8 +206,7 @@ class Mixture(Versioned):
     @cached_property
     def mean(self) -> Array:
         """The overall mean Σ_j w_j μ_j, shape (d,). It is NaN if some ν ≤ 1."""
-        exists = self._least_degrees > 1
-        return _frozen(self._all_weights @ self._centres * (1 if exists else np.nan))
+        return _frozen(overall.mean(self._parameters, self._family.box))
 
     @cached_property
     def covariance(self) -> Array:
@@ -215,30 +214,9 @@ class Mixture(Versioned):
 
         Heavy tails and a background count too. If some ν ≤ 2, it has inf and NaN for entries.
         """
-        if self._least_degrees <= 2:
-            return _frozen(np.where(identity(self.n_features), np.inf, np.nan))
-        weights, offsets = self._all_weights, self._centres - self.mean
-        spreads = self._parameters.shares / (
-            1 - 2 / self.degrees_of_freedom.clip(self._least_degrees)
+        return _frozen(
+            overall.covariance(self._parameters, self._family.box, self._blocks, self._kind)
         )
-        within = self._kind.matrices(np.tensordot(spreads, self._blocks, 1)[None])[0]
-        if (box := self._family.box) is not None:
-            within = within + np.diag(weights[-1] * (box[1] - box[0]) ** 2 / 12)
-        return _frozen(within + symmetrize((offsets.T * weights) @ offsets))
-
-    @property
-    def _least_degrees(self) -> float:
-        return float(self.degrees_of_freedom.min(initial=np.inf, where=self._weights > 0))
-
-    @property
-    def _all_weights(self) -> Array:
-        """Those of the components, and then any background's."""
-        shares, background = self._parameters.shares, self._parameters.background
-        return shares if background is None else np.append(shares, background[0])
-
-    @property
-    def _centres(self) -> Array:
-        return centres(self._means, self._family.box)
 
     @cached_property
     def _parameters(self) -> Parameters:
@@ -420,7 +398,7 @@ class Mixture(Versioned):
     def regress(self, columns: Columns, X: Any) -> Any:
         """The conditional mean (n, d − q) of the other columns, for rows X (n, q) of `columns`."""
         marginal, rest, loadings = self._given(columns)
-        expected = partial(Scorer.expectation, offsets=rest._centres, loadings=loadings)
+        expected = partial(Scorer.expectation, offsets=rest._scorer.centres, loadings=loadings)
         return marginal._scorer.apply(expected, X, np.empty((0, rest.n_features)), whiten=True)
 
     def cdf(self, x: ArrayLike) -> Array:

@@ -16,6 +16,7 @@ from riemgmm.mixture._data import frames
 from riemgmm.mixture._data.rows import LocalRows
 from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._factor_fit import NOISE, fit_factors
+from riemgmm.mixture._fit import fit
 from riemgmm.mixture._given import fixed_names
 from riemgmm.mixture._job import Job, open_job
 from riemgmm.mixture._mixture import Mixture
@@ -124,7 +125,7 @@ def select(
     `options` are those of `fit`. A `Mixture` as `init` gives the first components of every
     candidate, so `fixed` can hold known components while others are added.
     """
-    if unknown := set(options) - {"covariance_type", *Options.__annotations__}:
+    if unknown := set(options) - set(fit.__kwdefaults__ or ()):
         raise TypeError(f"select has no option {min(unknown)!r}. Its options are those of fit.")
     choose("criterion", criterion, CRITERIA)
     chosen = Options(**{key: options[key] for key in options if key != "covariance_type"})

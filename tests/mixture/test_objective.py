@@ -133,9 +133,10 @@ def test_duplication_does_not_pass_for_more_rows(how):
 
 
 def test_select_finds_no_spikes_in_a_bootstrap_sample():
-    for rng in map(np.random.default_rng, range(4)):
+    for seed, kinds in enumerate([None, TYPES, TYPES, TYPES]):
+        rng = np.random.default_rng(seed)
         X = rng.normal(size=(300, 2)) + 8 * (np.arange(300) % 3)[:, None]
-        best = select(rng.choice(X, 300), rng=0).best
+        best = select(rng.choice(X, 300), covariance_types=kinds, rng=0).best
         assert best.mixture.covariances.diagonal(0, 1, 2).min() > 0.01
 
 

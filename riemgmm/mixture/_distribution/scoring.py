@@ -25,7 +25,7 @@ from riemgmm.mixture._estep.direct import DirectKernel
 from riemgmm.mixture._estep.heavy_tails import of_family
 from riemgmm.mixture._estep.kernel import Kernel, exponentiate, hold_labels, normalize
 from riemgmm.mixture._estep.noisy import NoisyKernel
-from riemgmm.mixture._model.background import Uniform
+from riemgmm.mixture._model.background import Uniform, with_background
 from riemgmm.mixture._model.family import Densities
 from riemgmm.mixture._model.parameters import Parameters
 
@@ -35,11 +35,6 @@ CANCELLATION_LIMIT = 1e5
 FEW_ROWS = 1024
 
 Operation: TypeAlias = Callable[["Scorer", Block], Array]
-
-
-def centres(means: Array, box: Array | None) -> Array:
-    """The components' `means` (k, d), and then the centre of any background's `box`."""
-    return means if box is None else np.vstack([means, box.mean(0)])
 
 
 class Scorer:
@@ -65,7 +60,8 @@ class Scorer:
             DirectKernel(self.densities.distances),
             self.densities.background,
         )
-        self.exact, self.box = of_family(self.direct, self.densities), box
+        self.exact = of_family(self.direct, self.densities)
+        self.centres = with_background(parameters, box)[1]
         self.k = len(self.direct.means)
         self.d = self.direct.means.shape[1] if used is None else len(used)
 
@@ -184,7 +180,7 @@ class Scorer:
         if not block.n_missing:
             return block.rows
         loadings = self.densities.factors[:, 0] if self.direct.e > 1 else None
-        expected = self.expectation(block, centres(self.direct.means[..., 0], self.box), loadings)
+        expected = self.expectation(block, self.centres, loadings)
         return np.where(np.isnan(block.rows), expected, block.rows)
 
     def denoise(self, block: Block) -> Array:
@@ -193,8 +189,8 @@ class Scorer:
         log_joint, terms = kernel.log_joint(block)
         shares = normalize(self._comparable(block, self._completed(block, log_joint)))
         expected: Array = np.einsum("kb,kdb->bd", shares[: self.k], kernel.posterior_means(terms))
-        if self.box is not None:
-            own = np.where(np.isnan(block.rows), self.box.mean(0), block.rows)
+        if self.background is not None:
+            own = np.where(np.isnan(block.rows), self.centres[-1], block.rows)
             expected += shares[-1, :, None] * own
         return expected
 

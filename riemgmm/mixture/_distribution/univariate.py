@@ -8,6 +8,7 @@ import numpy as np
 from riemgmm._arrays import Array
 from riemgmm.mixture._data import table
 from riemgmm.mixture._model import student
+from riemgmm.mixture._model.background import with_background
 from riemgmm.mixture._model.family import HALF_LOG_TWO_PI
 from riemgmm.mixture._model.parameters import Parameters
 
@@ -76,18 +77,14 @@ def quantile(parameters: Parameters, box: Array | None, q: Any) -> Array:
 
 
 def _terms(parameters: Parameters, box: Array | None) -> _Terms:
-    weights, (_, means, scales, degrees, background) = parameters.shares, parameters
+    (weights, means), (scales, degrees) = with_background(parameters, box), parameters[2:4]
     if means[0].size != 1:
         raise ValueError(
             f"This needs a mixture of one column, not {means[0].size}. Take a marginal first."
         )
-    if box is not None and background is not None:
-        weights = np.append(weights, background[0])
-        means, scales = np.append(means, box.mean()), np.append(scales, np.ptp(box))
+    scales = scales if box is None else np.append(scales, np.ptp(box))
     degrees = None if degrees is None else degrees[:, None]
-    return _Terms(
-        weights, means.reshape(-1, 1), scales.reshape(-1, 1), degrees, len(parameters.weights)
-    )
+    return _Terms(weights, means, scales.reshape(-1, 1), degrees, len(parameters.weights))
 
 
 def _by_block(function: Callable[[_Terms, Array], Array], terms: _Terms, values: Array) -> Array:

@@ -6,9 +6,18 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import Block
+from riemgmm.mixture._model.parameters import Parameters
 
 INITIAL_WEIGHT = 0.1
 LARGEST_WEIGHT = 1 - 1e-12
+
+
+def with_background(parameters: Parameters, box: Array | None) -> tuple[Array, Array]:
+    """The weights and centres (·, d) of one mixture's components, and then of any background."""
+    weights, means = parameters.shares, parameters.means.reshape(len(parameters.means), -1)
+    if box is None or parameters.background is None:
+        return weights, means
+    return np.append(weights, parameters.background[0]), np.vstack([means, box.mean(0)])
 
 
 class Uniform(NamedTuple):
