@@ -5,6 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, multivariate_t
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
 
 from riemgmm import Mixture, fit, select, standard_errors
@@ -260,6 +262,29 @@ def test_a_few_labels_among_many_rows_name_their_components(seed):
         labels[np.flatnonzero(components == j)[-2:]] = j
     mixture = fit(X, 6, labels=labels, rng=seed).mixture
     assert (mixture.predict(X) == components).mean() > 0.99
+
+
+def test_five_labels_a_digit_find_what_k_means_does_not():
+    X, digits = load_digits(return_X_y=True)
+    X, accuracies = PCA(8, random_state=0).fit_transform(X), []
+    for rng in map(np.random.default_rng, range(1, 4)):
+        labels = np.full(len(X), -1)
+        for j in range(10):
+            labels[rng.choice(np.flatnonzero(digits == j), 5, replace=False)] = j
+        accuracies.append((fit(X, 10, labels=labels, rng=rng).mixture.predict(X) == digits).mean())
+    assert np.mean(accuracies) > 0.8
+
+
+def test_the_end_of_the_range_of_degrees_hides_no_gain():
+    X = np.random.default_rng(0).standard_t(10, 5000)
+    at_end = fit(X, 1, degrees_of_freedom=1000, tol=1e-13).mixture
+
+    def check(objective, point):
+        here = objective.evaluate(point)
+        assert abs(here.gradient).max() < 1e-6
+        assert here.cost - objective.evaluate(here.em_point()).cost > here.gain > 1e-5
+
+    objective_at(at_end, X, check, degrees_of_freedom="fit")
 
 
 def test_labels_hold_against_the_clusters():

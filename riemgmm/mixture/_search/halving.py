@@ -10,7 +10,6 @@ from riemgmm.mixture._local.penalised import PenalisedLikelihood
 from riemgmm.mixture._model.model import Model
 from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.mixture._search.evidence import merit
-from riemgmm.mixture._search.labels import relabelled
 
 STACK_CELLS = 2**19
 ROUND_STEPS = 6
@@ -72,13 +71,7 @@ def em_steps(
     if len(candidates) > (size := stack_size(objective.model)):
         groups = [candidates[i : i + size] for i in range(0, len(candidates), size)]
         return [each for group in groups for each in em_steps(objective, group, steps)]
-    # One that has never been measured is new, and its order may not be that of the labels.
-    stack = Parameters.stack(
-        [
-            relabelled(objective, each.parameters) if each.merit == np.inf else each.parameters
-            for each in candidates
-        ]
-    )
+    stack = Parameters.stack([each.parameters for each in candidates])
     before: Array = np.array(-np.inf)
     meter = objective.likelihood.meter
     for _ in range(steps or 1):

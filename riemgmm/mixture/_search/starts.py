@@ -9,10 +9,10 @@ import numpy as np
 
 from riemgmm._arrays import Array, identity
 from riemgmm.mixture._data.blocks import Block
+from riemgmm.mixture._data.notes import Notes
 from riemgmm.mixture._model.model import Model
 from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.mixture._search.halving import Candidate, stack_size
-from riemgmm.mixture._search.labels import labelled_only
 from riemgmm.mixture._search.partitions import STRATEGIES, Method, Views
 from riemgmm.mixture._search.workspace import Search
 
@@ -58,11 +58,23 @@ def _draw_starts(
             drawers.append(name)
             jobs.append((method, size, int(search.rng.integers(2**63))))
     for name, members in zip(drawers, views.partitions(jobs, model.k), strict=True):
-        members = labelled_only(members * (views.weights > 0), views.notes)
+        members = _labelled_only(members * (views.weights > 0), views.notes)
         frame = broad_components(views, model, views.means(members) + views.centre.T)
         stack = sample.of_memberships(frame, partial(_in_block, members))
         starts += [Candidate(name, stack.take(i)) for i in range(len(members))]
     return starts
+
+
+def _labelled_only(members: Array, notes: Notes) -> Array:
+    """Memberships (s, k, m), where in every other start a labelled component has only such rows.
+
+    A few labels can show clusters that k-means would not find.
+    """
+    if notes.labels is not None:
+        known = ~notes.is_unlabelled
+        has_labels = members[::2] @ known > 0
+        members[::2] *= known | ~has_labels[..., None]
+    return members
 
 
 def _in_block(members: Array, block: Block) -> Array:
