@@ -9,7 +9,7 @@ from riemgmm._checks import check_choice, whole_number
 from riemgmm.manifolds import Manifold
 from riemgmm.mixture import _given as given
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
-from riemgmm.mixture._data import frames, table
+from riemgmm.mixture._data import device, frames, table
 from riemgmm.mixture._factor_fit import NOISE, fit_factors
 from riemgmm.mixture._job import Job, open_job
 from riemgmm.mixture._mixture import Mixture
@@ -49,8 +49,8 @@ def fit(
 ) -> FitResult:
     """Fit k Gaussians to the rows of X by maximum likelihood.
 
-    X is (n, d), or (n,) for one column: an array, list, DataFrame, memory map or Dask collection.
-    NaN cells are missing at random.
+    X is (n, d), or (n,) for one column: an array, list, DataFrame, memory map, Dask collection, or
+    an array on a GPU, where it stays. NaN cells are missing at random.
 
     - `covariance_type`: "full", "tied", "diag", "spherical", one of mclust's 14 names such as
       "VEV", or "factor". By default that of a `Mixture` given as `init`, or else "full".
@@ -110,6 +110,7 @@ def fit(
         rng=rng,
     )
     if covariance_type == "factor":
+        device.require_host(X, "factor analysers")
         _check_init(X, k, init)
         with open_job(X, k, NOISE, options) as job:
             result = fit_factors(job, k, rank)

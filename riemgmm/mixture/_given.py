@@ -5,12 +5,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from riemgmm._arrays import Array, cholesky, diagonals, identity
+from riemgmm._arrays import Array, cholesky, diagonals
 from riemgmm._checks import choose
 from riemgmm.mixture._covariance import CovarianceType
-from riemgmm.mixture._data import table
+from riemgmm.mixture._data import device, table
 from riemgmm.mixture._data.blocks import Block
 from riemgmm.mixture._distribution.validation import conforming_blocks
+from riemgmm.mixture._estep.memberships import Memberships
 from riemgmm.mixture._local.penalised import PenalisedLikelihood
 from riemgmm.mixture._mixture import Mixture
 from riemgmm.mixture._model.model import Fixed
@@ -105,11 +106,11 @@ def fixed_parameters(fixed: FixedOption, init: Any, kind: CovarianceType, k: int
 
 def memberships(init: Any, n: int, k: int) -> Callable[[Block], Array]:
     """From labels (n,) or responsibilities (n, k), a function that gives a block's, (k, b)."""
-    values = np.asarray(init)
+    values = np.asarray(device.to_host(init))
     if values.shape == (n,):
         if values.dtype == object and not all(isinstance(v, str) for v in values):
             values = table.as_numbers(values, "init, which lacks some labels,")
-        classes, labels = np.unique(values, return_inverse=True)
+        classes, values = np.unique(values, return_inverse=True)
         if len(classes) != k or (classes != classes).any():
             raise ValueError(
                 f"init has {len(classes)} different labels, but k is {k}. Give every row a label, "
@@ -126,14 +127,7 @@ def memberships(init: Any, n: int, k: int) -> Callable[[Block], Array]:
             f"init must be a strategy's name, a Mixture, labels of shape ({n},) or "
             f"responsibilities of shape ({n}, {k}); got shape {values.shape}."
         )
-
-    def given(block: Block) -> Array:
-        shares: Array = (
-            values[block.index] if values.ndim == 2 else identity(k)[labels[block.index]]
-        )
-        return shares.T
-
-    return given
+    return Memberships(values, k)
 
 
 def from_memberships(init: Any, in_order: PenalisedLikelihood, views: Views) -> Parameters:

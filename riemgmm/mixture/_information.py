@@ -8,7 +8,9 @@ import numpy as np
 
 from riemgmm._arrays import Array, symmetrize
 from riemgmm.mixture._data.blocks import Block
+from riemgmm.mixture._data.device_rows import DeviceRows
 from riemgmm.mixture._data.rows import Rows, Sums
+from riemgmm.mixture._distribution.device_scoring import difference_products
 from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._mixture import Mixture
 from riemgmm.optimize import Objective
@@ -53,6 +55,9 @@ class Chart:
     def score_products(self, rows: Rows) -> Array:
         """Σ w·ssᵀ (p, p), for each row's derivative s of its log density."""
         scorers = [[self.mixture_at(end)._scorer for end in ends] for ends in self.ends]
+        if isinstance(rows, DeviceRows):
+            pairs = [[each.on(rows.device, whiten=True) for each in pair] for pair in scorers]
+            return difference_products(pairs, rows) / (2 * STEP) ** 2
         sizes = scorers[0][0].block_sizes(0, notes=rows.notes)
         total: Array = rows.sum(partial(_score_products, scorers), sizes)[0]
         return total

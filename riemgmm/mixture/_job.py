@@ -13,7 +13,7 @@ from riemgmm.mixture import _family as family
 from riemgmm.mixture import _given as given
 from riemgmm.mixture._columns import Columns
 from riemgmm.mixture._covariance import CovarianceType
-from riemgmm.mixture._data import table
+from riemgmm.mixture._data import device, table
 from riemgmm.mixture._data.dataset import Dataset, open_rows
 from riemgmm.mixture._data.notes import check_label_count
 from riemgmm.mixture._data.threads import workers
@@ -148,6 +148,7 @@ def open_job(
         closing(Progress(options.progress, options.max_time)) as progress,
         np.errstate(all="ignore"),
     ):
+        device.require_host(X, *options.beyond_gaussians)
         names = names or table.column_names(X)
         rows = open_rows(
             X, options.sample_weight, team, partial(check_size, kind, k), options.notes

@@ -13,7 +13,7 @@ from riemgmm._caching import cached_property
 from riemgmm._checks import choose, whole_number
 from riemgmm._pickling import Versioned
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
-from riemgmm.mixture._data import table
+from riemgmm.mixture._data import device, table
 from riemgmm.mixture._data.notes import Notes
 from riemgmm.mixture._distribution import overall, storage, univariate
 from riemgmm.mixture._distribution.sampling import draw_rows
@@ -38,7 +38,8 @@ class Mixture(Versioned):
     `covariance_type`. They may also be given as (d, d) if tied, (k, d) if diag and (k,) if
     spherical; with one column, means and variances may be (k,). A method that takes rows X accepts
     (n, d), or (n,) for one column. It marginalises NaN cells, picks a table's columns by
-    `column_names`, and returns a lazy array for a Dask collection.
+    `column_names`, and returns a lazy array for a Dask collection. For a tensor, or another array
+    of the Array API standard, it returns that kind of array on the same device.
 
     With `degrees_of_freedom`, the components are Student-t, and Σ_j is a scale matrix. With a
     `background_box`, a pair of corners (2, d), a uniform density on it has `background_weight`, and
@@ -278,7 +279,8 @@ class Mixture(Versioned):
 
     def pdf(self, X: Any, *, errors: Any = None, labels: Any = None) -> Any:
         """The density of each row, shape (n,)."""
-        return np.exp(self.logpdf(X, errors=errors, labels=labels))
+        values = self.logpdf(X, errors=errors, labels=labels)
+        return device.namespace(values).exp(values)
 
     def responsibilities(self, X: Any, *, errors: Any = None, labels: Any = None) -> Any:
         """The probability that each row came from each component, shape (n, k).

@@ -10,6 +10,7 @@ from riemgmm._arrays import Array
 from riemgmm._checks import choose, whole_number
 from riemgmm._pickling import Versioned
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
+from riemgmm.mixture._data import device
 from riemgmm.mixture._fit import fit_quietly
 from riemgmm.mixture._job import open_job
 from riemgmm.mixture._options import Options
@@ -48,6 +49,7 @@ def likelihood_ratio_test(
     """
     if unknown := set(options) - set(ALLOWED):
         raise TypeError(f"likelihood_ratio_test has no option {min(unknown)!r}; it has {ALLOWED}.")
+    device.require_host(X, "likelihood_ratio_test, which draws its datasets on the host")
     k, n_draws = whole_number("k", k), whole_number("n_draws", n_draws)
     kind = choose("covariance_type", covariance_type, COVARIANCE_TYPES)
     rng = np.random.default_rng(options.pop("rng", None))

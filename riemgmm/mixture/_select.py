@@ -12,8 +12,8 @@ from riemgmm._arrays import Array
 from riemgmm._checks import choose, whole_number
 from riemgmm._pickling import Versioned
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, FAMILIES, CovarianceType
-from riemgmm.mixture._data import frames
-from riemgmm.mixture._data.rows import LocalRows
+from riemgmm.mixture._data import device, frames
+from riemgmm.mixture._data.dataset import open_rows
 from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._factor_fit import NOISE, fit_factors
 from riemgmm.mixture._fit import fit
@@ -161,6 +161,7 @@ def _select_factors(
             "To select among factor analysers, pass covariance_types='factor' alone with a rank, "
             "no Mixture as init, and the criterion 'bic', 'aic' or 'icl'."
         )
+    device.require_host(X, "factor analysers")
     results: list[FitResult] = []
     rows = []
     with open_job(X, sizes[-1], NOISE, options, fewest=sizes[0]) as job:
@@ -263,7 +264,7 @@ def _cross_validate(
             max_time=job.progress.time_left,
         )
         with open_job(X, sizes[-1], kinds[0], options, fewest=sizes[-1]) as fold:
-            held_out = LocalRows(rows, scored, job.data.workers, notes=job.data.rows.notes)
+            held_out = open_rows(rows, scored, job.data.workers, notes=job.data.rows.notes)
             for i, rival in enumerate(
                 islice(sweep(fold, kinds, sizes, converge=False), len(scores))
             ):

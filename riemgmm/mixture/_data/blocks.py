@@ -92,6 +92,14 @@ class Block:
         return Patterns(missing, starts, np.diff(starts, append=self.size))
 
 
+class Extremes(NamedTuple):
+    """Each column's least value and minus its greatest (2, d), and which rows have them."""
+
+    values: Array
+    where: Array
+    has_missing: bool
+
+
 @dataclass(frozen=True)
 class Part:
     """Consecutive rows of a source, from row `start`, of which only `columns` count.
@@ -118,6 +126,23 @@ class Part:
         """`counted_weights`, written out even if all are 1."""
         weights = self.counted_weights()
         return np.ones(len(self.rows)) if weights is None else weights
+
+    def extremes(self, counted: Array | None) -> Extremes:
+        """Those of all columns, among the rows at the positions `counted`, or else among all."""
+        columns = np.ascontiguousarray(self.rows.T, dtype=float)
+        if counted is not None:
+            columns = columns.take(counted, 1)
+        each = np.arange(len(columns))
+        where = np.array([columns.argmin(1), columns.argmax(1)])
+        has_missing = bool(np.isnan(columns[each, where[0]]).any())  # argmin finds any NaN.
+        if has_missing:
+            where = np.array(
+                [np.fmin(columns, np.inf).argmin(1), np.fmax(columns, -np.inf).argmax(1)]
+            )
+        values = np.fmin(columns[each, where] * [[1], [-1]], np.inf)
+        if has_missing and np.isinf(columns).any():
+            values[:, np.isinf(columns).any(1)] = -np.inf
+        return Extremes(values, where, has_missing)
 
     def blocks(self, sizes: BlockSizes, maybe_missing: bool = True) -> Iterator[Block]:
         """The rows of positive weight: complete ones, then the rest sorted by their gaps."""

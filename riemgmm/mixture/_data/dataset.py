@@ -7,7 +7,7 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm._caching import cached_property
-from riemgmm.mixture._data import frames, table
+from riemgmm.mixture._data import device, device_rows, frames, table
 from riemgmm.mixture._data.distinct import distinct_rows, first_of_each
 from riemgmm.mixture._data.notes import NO_NOTES, Notes
 from riemgmm.mixture._data.resolution import SMALLEST_GAP, Resolution, count_rows
@@ -28,6 +28,7 @@ def open_rows(
 ) -> Rows:
     """The source for X. `check_width` may refuse its number of columns before any row is read."""
     rows: Rows
+    device.require_host(X, *notes.given)
     notes = notes.read(X, table.column_names(X)) if notes.given else notes
     if frames.is_dask(X):
         from riemgmm.mixture._data.dask_rows import DaskRows, as_row_chunks
@@ -36,12 +37,17 @@ def open_rows(
         rows = DaskRows(X, weights, workers, notes)
     else:
         table.check_same_order(X, weights, "sample_weight")
-        X = table.as_matrix(X)
+        X, place = (
+            device_rows.as_matrix(X) if device.is_on_device(X) else (table.as_matrix(X), None)
+        )
         check_width(X.shape[1])
         if weights is not None:
-            weights = table.as_numbers(weights, "sample_weight")
-            table.check_weight_shape(weights.shape, len(X))
-        rows = LocalRows(X, weights, workers, notes=notes.local(*X.shape))
+            weights = table.as_numbers(device.to_host(weights), "sample_weight")
+            table.check_weight_shape(weights.shape, X.shape[0])
+        if place is None:
+            rows = LocalRows(X, weights, workers, notes=notes.local(*X.shape))
+        else:
+            rows = device_rows.DeviceRows(X, place, weights, workers)
     if not rows.n or not rows.d:
         raise ValueError(f"X is empty: it has {rows.n} rows and {rows.d} columns. Pass some data.")
     return rows

@@ -58,6 +58,10 @@ class Rows(ABC):
         rows = np.concatenate(list(self.map(partial(_rows_at, positions[order]))))
         return Selection(rows, order.argsort(), self.columns)
 
+    def holding(self, sample: "LocalRows") -> "Rows":
+        """A `sample` of these rows, where passes over it are quickest."""
+        return sample
+
     @property
     def d(self) -> int:
         """The number of columns in use."""

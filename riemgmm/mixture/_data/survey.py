@@ -63,7 +63,6 @@ class _Summary(NamedTuple):
 
 
 def _summarize(part: Part) -> _Summary:
-    columns = np.ascontiguousarray(part.rows.T, dtype=float)
     n_rows, weight, positions = len(part.rows), float(len(part.rows)), None
     norm = math.sqrt(n_rows)
     if part.weights is not None:
@@ -71,22 +70,14 @@ def _summarize(part: Part) -> _Summary:
     if (weights := part.counted_weights()) is not None:
         positions = np.flatnonzero(weights)
         n_rows, weight, norm = len(positions), float(weights.sum()), table.weight_norm(weights)
-        columns = columns.take(positions, 1)
     weighed = len(part.rows) if part.weights is None else int(np.count_nonzero(part.weights))
     has_empty = n_rows < weighed
     if not n_rows:
-        nothing = np.full((2, len(columns)), np.inf)
+        nothing = np.full((2, part.rows.shape[1]), np.inf)
         return _Summary(
             part.start, 0, 0.0, 0.0, False, has_empty, nothing, np.zeros(nothing.shape, int)
         )
-    each = np.arange(len(columns))
-    where = np.array([columns.argmin(1), columns.argmax(1)])
-    has_missing = bool(np.isnan(columns[each, where[0]]).any())  # argmin finds any NaN.
-    if has_missing:
-        where = np.array([np.fmin(columns, np.inf).argmin(1), np.fmax(columns, -np.inf).argmax(1)])
-    extremes = np.fmin(columns[each, where] * [[1], [-1]], np.inf)
-    if has_missing and np.isinf(columns).any():
-        extremes[:, np.isinf(columns).any(1)] = -np.inf
+    extremes, where, has_missing = part.extremes(positions)
     where = where if positions is None else positions[where]
     return _Summary(
         part.start, n_rows, weight, norm, has_missing, has_empty, extremes, part.start + where

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from riemgmm._arrays import Array
-from riemgmm.mixture._data import frames
+from riemgmm.mixture._data import device, frames
 
 Names: TypeAlias = tuple[str, ...] | None
 
@@ -40,7 +40,12 @@ def as_numbers(values: Any, what: str) -> Array:
     """`values` as an array of real numbers, with missing cells as NaN. Arrays are not copied."""
     if hasattr(values, "toarray"):
         raise ValueError(f"{what} is sparse. Pass a dense array, such as {what}.toarray().")
-    values = frames.plain(values)
+    if device.is_on_device(values):
+        raise ValueError(
+            f"{what} is an array that NumPy cannot read ({values.dtype} on {values.device}), and "
+            f"is needed on the host. Convert it, as by {what}.cpu().double() or {what}.get()."
+        )
+    values = frames.plain(device.detached(values))
     try:
         array = np.asarray(values)
         if array.dtype == object and not any(isinstance(v, str | bytes) for v in array.flat):

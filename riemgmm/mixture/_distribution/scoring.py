@@ -9,12 +9,14 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm._caching import cached_property
-from riemgmm.mixture._data import frames, table
+from riemgmm.mixture._data import device, device_rows, frames, table
 from riemgmm.mixture._data.blocks import Block, BlockSizes
 from riemgmm.mixture._data.notes import NO_NOTES, Notes, check_label_count
 from riemgmm.mixture._data.rows import LocalRows, Rows, Sums
 from riemgmm.mixture._data.threads import Workers, workers
+from riemgmm.mixture._distribution.device_scoring import DeviceScorer, check_values
 from riemgmm.mixture._distribution.distant import DISTANT, distant_log_odds
+from riemgmm.mixture._estep import device_kernel
 from riemgmm.mixture._estep.choice import (
     LARGEST_FEATURE_BLOCK,
     FeatureChooser,
@@ -22,6 +24,7 @@ from riemgmm.mixture._estep.choice import (
     wide_kernel,
 )
 from riemgmm.mixture._estep.direct import DirectKernel
+from riemgmm.mixture._estep.features import FeatureKernel
 from riemgmm.mixture._estep.heavy_tails import of_family
 from riemgmm.mixture._estep.kernel import Kernel, exponentiate, hold_labels, normalize
 from riemgmm.mixture._estep.noisy import NoisyKernel
@@ -77,6 +80,17 @@ class Scorer:
             elif features_pay(2**16, k, g, e, itemsize=8, kept=False):
                 kernel = FeatureChooser(np.float64, CANCELLATION_LIMIT).kernel(distances)
         return of_family(kernel, self.densities) if kernel else self.exact
+
+    def on(self, place: device.Device, whiten: bool = False) -> DeviceScorer:
+        """The same mixture on a device; with `whiten`, without features."""
+        return DeviceScorer(place, self.densities, None if whiten else self._device_plan)
+
+    @cached_property
+    def _device_plan(self) -> FeatureKernel | None:
+        if not device_kernel.features_pay(self.densities):
+            return None
+        with np.errstate(all="ignore"):
+            return FeatureChooser(np.float64, CANCELLATION_LIMIT).features(self.densities)
 
     @cached_property
     def noisy(self) -> dict[int, NoisyKernel]:
@@ -208,6 +222,7 @@ class Scorer:
         """
         labels = table.matching_labels(X, self.names)
         if has_notes := notes.given:
+            device.require_host(X, *has_notes)
             notes = notes.read(X, self.names or table.column_names(X))
         if frames.is_dask(X):
             from riemgmm.mixture._data.dask_rows import map_rows, with_notes
@@ -215,9 +230,20 @@ class Scorer:
             X, notes = with_notes(X, labels, notes)
             task = partial(self._apply_here, operation, example, whiten, 1)
             return map_rows(task, self._check_width(X), notes, example)
-        X = self._check_width(table.as_matrix(X, labels))
-        notes = notes.local(*X.shape) if has_notes else notes
-        return self._apply_here(operation, example, whiten, None, X, *notes)
+        if device.is_on_device(X):
+            return self._apply_on_device(operation, example, whiten, X)
+        rows = self._check_width(table.as_matrix(X, labels))
+        notes = notes.local(*rows.shape) if has_notes else notes
+        found = self._apply_here(operation, example, whiten, None, rows, *notes)
+        return device.in_kind_of(X, found)
+
+    @np.errstate(all="ignore")
+    def _apply_on_device(self, operation: Operation, example: Array, whiten: bool, X: Any) -> Any:
+        X, place = device_rows.as_matrix(X)
+        scorer = self.on(place, whiten)
+        rows = device_rows.DeviceRows(self._check_width(X), place, None, Workers())
+        check_values(rows, self.names)
+        return scorer.apply(operation, rows.restricted(self.columns, False), example)
 
     def _check_width(self, X: Any) -> Any:
         if X.shape[1] != self.d:
@@ -255,6 +281,8 @@ class Scorer:
 
     def total(self, operation: Operation, rows: Rows) -> Any:
         """The weighted sum of `operation` over `rows`, along its last axis."""
+        if isinstance(rows, device_rows.DeviceRows):
+            return self.on(rows.device).total(operation, rows)
         sizes = self.block_sizes(rows.n, notes=rows.notes)
         return rows.sum(partial(self._total, operation), sizes)[0]
 

@@ -29,7 +29,7 @@ def features_pay(n: int, count: int, g: int, e: int, itemsize: int, kept: bool) 
     return worth_a_basis and e <= LARGEST_FEATURE_BLOCK and 48 * count >= itemsize * (e + 4)
 
 
-def _whitening_error(densities: Densities, limit: float, dtype: type, offsets: Any = 0.0) -> float:
+def whitening_error(densities: Densities, limit: float, dtype: type, offsets: Any = 0.0) -> float:
     """The error in z; infinite if over `limit` roundings cancel.
 
     The rows are first taken from a point that is `offsets` away from the mean.
@@ -46,13 +46,13 @@ def _whitening_error(densities: Densities, limit: float, dtype: type, offsets: A
 def wide_kernel(densities: Densities, limit: float, dtype: type) -> WideKernel | None:
     """The wide kernel, if that is accurate."""
     centre = common_centre(densities)
-    error = _whitening_error(densities, limit, dtype, densities.means - centre)
+    error = whitening_error(densities, limit, dtype, densities.means - centre)
     return WideKernel(densities, centre, dtype, error) if error < math.inf else None
 
 
 def single_direct_kernel(densities: Densities, limit: float) -> Kernel[Any] | None:
     """The direct kernel in float32, if that is accurate."""
-    if (error := _whitening_error(densities, limit, np.float32)) == math.inf:
+    if (error := whitening_error(densities, limit, np.float32)) == math.inf:
         return None
     kernel = DirectKernel(densities, np.float32)
     kernel.single, kernel.error = True, error

@@ -172,8 +172,12 @@ class FeatureKernel(Kernel[Array]):
         features = self.basis.features(block)
         return apply_by_tile(self.coefficients, features, "log joint"), features
 
+    def form_coefficients(self, matrices: Array) -> Array:
+        """θ (K, F) such that θ·features = ½z̃ᵀWz̃, summed over the g matrices W."""
+        return self._coefficients(self.whiteners.mT @ matrices @ self.whiteners)
+
     def quadratic(self, terms: Array, matrices: Array) -> Array:
-        coefficients = self._coefficients(self.whiteners.mT @ matrices @ self.whiteners)
+        coefficients = self.form_coefficients(matrices)
         return apply_by_tile(coefficients.astype(terms.dtype), terms, "quadratic")
 
     def accumulate(self, terms: Array, responsibilities: Array) -> Array:

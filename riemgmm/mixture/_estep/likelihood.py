@@ -40,6 +40,9 @@ class Likelihood:
     of all the data.
     """
 
+    # Whether a pass can list the rows in doubt, for sparse passes.
+    lists_doubts = True
+
     def __init__(
         self,
         rows: Rows,

@@ -1,9 +1,11 @@
 """Row-by-row results of a fixed mixture of factor analysers."""
 
+from typing import NoReturn
+
 import numpy as np
 
 from riemgmm._arrays import Array
-from riemgmm.mixture._data import table
+from riemgmm.mixture._data import device, table
 from riemgmm.mixture._data.blocks import Block, BlockSizes
 from riemgmm.mixture._data.notes import NO_NOTES, Notes
 from riemgmm.mixture._distribution.scoring import Scorer
@@ -27,6 +29,9 @@ class FactorScorer(Scorer):
         densities = FactorDensities.of(analysers)
         self.complete = CompleteKernel(densities, Screen(densities))
         self.incomplete = IncompleteKernel(densities, None)
+
+    def on(self, place: device.Device, whiten: bool = False) -> NoReturn:
+        device.refuse("factor analysers")
 
     def block_sizes(self, n: int, whiten: bool = False, notes: Notes = NO_NOTES) -> BlockSizes:
         return BlockSizes(self.complete.block_rows, self.incomplete.block_rows)

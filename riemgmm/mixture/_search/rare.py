@@ -7,6 +7,7 @@ import numpy as np
 
 from riemgmm._arrays import Array
 from riemgmm.mixture._data.blocks import Block
+from riemgmm.mixture._data.device_rows import DeviceRows
 from riemgmm.mixture._data.rows import Sums
 from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._model.parameters import Parameters
@@ -39,9 +40,11 @@ def _tail_of(scorer: Scorer, block: Block) -> Sums:
 def _best_addition(search: Search, parameters: Parameters) -> Parameters:
     """A copy of the heaviest component, on whichever of the worst rows gains most. One pass."""
     scorer, rows = Scorer(parameters, None), search.data.rows
-    table = rows.sum(partial(_tail_of, scorer), scorer.block_sizes(rows.n, notes=rows.notes))[
-        0
-    ].table
+    if isinstance(rows, DeviceRows):
+        table = scorer.on(rows.device).worst(rows, WORST_ROWS)
+    else:
+        sizes = scorer.block_sizes(rows.n, notes=rows.notes)
+        table = rows.sum(partial(_tail_of, scorer), sizes)[0].table
     search.meter.tick(1)
     table = table[table[:, 0].argsort()]
     weights, cells = table[:, 1] / search.survey.total_weight, table[:, 2:]

@@ -9,8 +9,9 @@ import numpy as np
 from riemgmm._arrays import Array
 from riemgmm._caching import cached_property
 from riemgmm.mixture._data.dataset import Dataset
-from riemgmm.mixture._data.rows import Rows
+from riemgmm.mixture._data.rows import LocalRows, Rows
 from riemgmm.mixture._data.survey import WHOLE_SHARE
+from riemgmm.mixture._estep.device_likelihood import likelihood_type
 from riemgmm.mixture._estep.likelihood import Likelihood
 from riemgmm.mixture._estep.meter import Meter
 from riemgmm.mixture._local.penalised import PenalisedLikelihood
@@ -36,11 +37,12 @@ class Workspace:
     def passes_over(self, rows: Rows) -> Likelihood:
         """Passes over `rows`, which hold all the data."""
         survey = self.data.survey
-        return Likelihood(rows, survey.total_weight, self.meter, survey.n_rows)
+        return likelihood_type(rows)(rows, survey.total_weight, self.meter, survey.n_rows)
 
-    def passes_over_sample(self, rows: Rows) -> Likelihood:
-        """Passes over `rows`, whose weights sum to 1."""
-        return Likelihood(rows, 1.0, self.meter, share=rows.n / self.data.survey.n_rows)
+    def passes_over_sample(self, sample: LocalRows) -> Likelihood:
+        """Passes over `sample`, whose weights sum to 1."""
+        rows = self.data.rows.holding(sample)
+        return likelihood_type(rows)(rows, 1.0, self.meter, share=rows.n / self.data.survey.n_rows)
 
     @cached_property
     def sample(self) -> Likelihood:

@@ -1,0 +1,157 @@
+"""Row-by-row results of a fixed mixture for rows on a device, where they stay."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from riemgmm._arrays import Array
+from riemgmm.mixture._data import table
+from riemgmm.mixture._data.device import Device, DeviceArray, refuse
+from riemgmm.mixture._data.device_rows import MISSING_CELLS, DeviceBlock, DeviceRows, sum_blocks
+from riemgmm.mixture._data.rows import Sums
+from riemgmm.mixture._distribution.distant import DISTANT, distant_log_odds
+from riemgmm.mixture._estep.device_kernel import DeviceKernel, exponentiate
+from riemgmm.mixture._estep.features import FeatureKernel
+from riemgmm.mixture._model.family import Densities
+
+
+class DeviceScorer:
+    """`Scorer`'s operations by the same names, on float64 rows (b, d), with a `DeviceKernel`."""
+
+    def __init__(self, device: Device, densities: Densities, plan: FeatureKernel | None) -> None:
+        self.device, self.xp, self.densities = device, device.xp, densities
+        self.kernel = DeviceKernel(device, densities, plan)
+
+    def _comparable(self, rows: DeviceArray, log_joint: DeviceArray) -> DeviceArray:
+        """As in `Scorer`. The distant rows, which are seldom any, are compared on the host."""
+        device, xp = self.device, self.xp
+        far = ~(xp.max(log_joint, axis=0) > -DISTANT)
+        (at,) = xp.nonzero(far)
+        if not at.shape[0]:
+            return log_joint
+        odds = device.put(distant_log_odds(self.densities, device.get(xp.take(rows, at, axis=0))))
+        places = xp.where(far, xp.cumulative_sum(device.cast(far, np.int64)) - 1, 0)
+        return xp.where(far, xp.take(odds, places, axis=1), log_joint)
+
+    def _normalized(self, rows: DeviceArray, log_joint: DeviceArray) -> DeviceArray:
+        shares, totals, _ = exponentiate(self.device, self._comparable(rows, log_joint))
+        shares /= totals
+        return shares
+
+    def logpdf(self, rows: DeviceArray) -> DeviceArray:
+        """Shape (b,)."""
+        values = exponentiate(self.device, self.kernel.log_joint(rows)[0]).log_densities
+        return self.xp.where(self.xp.isnan(values), -np.inf, values)  # NaN is overflow.
+
+    def responsibilities(self, rows: DeviceArray) -> DeviceArray:
+        """Shape (b, k)."""
+        return self._normalized(rows, self.kernel.log_joint(rows)[0]).mT
+
+    def uncertainty(self, rows: DeviceArray) -> DeviceArray:
+        """Shape (b,). Summing the other shares keeps the digits of a small one."""
+        xp, shares = self.xp, self.responsibilities(rows)
+        components = xp.arange(shares.shape[1], device=self.device.place)
+        is_best = components == xp.argmax(shares, axis=1, keepdims=True)
+        return xp.sum(xp.where(is_best, 0.0, shares), axis=1)
+
+    def label_entropy(self, rows: DeviceArray) -> DeviceArray:
+        """Shape (b,)."""
+        xp, shares = self.xp, self.responsibilities(rows)
+        return 0.0 - xp.sum(shares * xp.log(xp.where(shares > 0, shares, 1.0)), axis=1)
+
+    def predict(self, rows: DeviceArray) -> DeviceArray:
+        """Shape (b,)."""
+        return self.xp.argmax(self._comparable(rows, self.kernel.log_joint(rows)[0]), axis=0)
+
+    def logpdf_and_doubt(self, rows: DeviceArray) -> DeviceArray:
+        """The log density, and −log of the largest responsibility: shape (2, b)."""
+        _, totals, log_densities = exponentiate(self.device, self.kernel.log_joint(rows)[0])
+        return self.xp.stack([log_densities, self.xp.log(totals[0, :])])
+
+    def expectation(self, rows: DeviceArray, offsets: Array, loadings: Array | None) -> DeviceArray:
+        """Σ_j r_j(offset_j + loading_j·z_j), shape (b, p). It needs a kernel with no plan."""
+        log_joint, (z,) = self.kernel.log_joint(rows)
+        shares = self._normalized(rows, log_joint)
+        expected = self.device.put(offsets.T) @ shares
+        if loadings is not None:
+            weighted = self.xp.reshape(z * shares[:, None, None, :], (-1, rows.shape[0]))
+            expected += self.device.put(np.hstack(list(loadings))) @ weighted
+        return expected.mT
+
+    def impute(self, rows: DeviceArray) -> DeviceArray:
+        """Shape (b, d). No cell is missing on a device."""
+        return rows
+
+    def _own(self, operation: Callable[..., Any]) -> Callable[[DeviceArray], DeviceArray]:
+        """The method that stands for one of `Scorer`'s, with the same bound arguments."""
+        if isinstance(operation, partial):
+            return partial(self._own(operation.func), **operation.keywords)
+        if not hasattr(self, operation.__name__):
+            refuse(operation.__name__)
+        method: Callable[[DeviceArray], DeviceArray] = getattr(self, operation.__name__)
+        return method
+
+    def _blocks(self, rows: DeviceRows, results: int = 1) -> Iterator[DeviceBlock]:
+        return rows.blocks(self.kernel.row_bytes + 8 * results)
+
+    def apply(self, operation: Callable[..., Any], rows: DeviceRows, example: Array) -> DeviceArray:
+        """`operation` on every row. `example` is its result for no rows, in NumPy."""
+        xp, method, shape = self.xp, self._own(operation), (rows.n, *example.shape[1:])
+        out = xp.empty(shape, dtype=getattr(xp, example.dtype.name), device=self.device.place)
+        for block in self._blocks(rows, int(np.prod(shape[1:]))):
+            out[block.index, ...] = method(block.rows)
+        return out
+
+    def total(self, operation: Callable[..., Any], rows: DeviceRows) -> Array:
+        """The weighted sum of `operation` over `rows`, along its last axis."""
+        method = self._own(operation)
+
+        def total(block: DeviceBlock) -> Sums:
+            return (self.xp.sum(_weighted(method(block.rows), block), axis=-1),)
+
+        return self.device.get_all(sum_blocks(total, self._blocks(rows)))[0]
+
+    def worst(self, rows: DeviceRows, count: int) -> Array:
+        """The `count` rows of least density, each as its log density, its weight and its cells."""
+        xp, tables = self.xp, []
+
+        def least(values: DeviceArray) -> DeviceArray:
+            return xp.argsort(values)[: min(count, values.shape[0])]
+
+        for block in self._blocks(rows):
+            values = self.logpdf(block.rows)
+            weights = xp.ones_like(values) if block.weights is None else block.weights
+            values = xp.where(weights > 0, values, np.inf)
+            at, fields = least(values), (values[:, None], weights[:, None], block.rows)
+            tables.append(xp.concat([xp.take(each, at, axis=0) for each in fields], axis=1))
+            both = xp.concat(tables)
+            tables = [xp.take(both, least(both[:, 0]), axis=0)]
+        found = self.device.get(tables[0])
+        counted: Array = found[found[:, 1] > 0]
+        return counted
+
+
+def check_values(rows: DeviceRows, names: table.Names) -> None:
+    """Raise if a cell is missing, infinite or nearly so. It waits for the device once."""
+    xp, largest = rows.device.xp, rows.device.put(np.zeros(rows.d))
+    for block in rows.blocks(0):
+        largest = xp.maximum(largest, xp.max(xp.abs(block.rows), axis=0))
+    if np.isnan(found := rows.device.get(largest)).any():
+        refuse(MISSING_CELLS)
+    table.refuse_huge_values(found[None], names)
+
+
+def difference_products(pairs: Sequence[Sequence[DeviceScorer]], rows: DeviceRows) -> Array:
+    """Σ w·ssᵀ (p, p), where s has the difference of log densities within each of p pairs."""
+
+    def products(block: DeviceBlock) -> Sums:
+        gaps = rows.device.xp.stack([a.logpdf(block.rows) - b.logpdf(block.rows) for a, b in pairs])
+        return (_weighted(gaps, block) @ gaps.mT,)
+
+    return rows.device.get_all(sum_blocks(products, pairs[0][0]._blocks(rows, len(pairs))))[0]
+
+
+def _weighted(values: DeviceArray, block: DeviceBlock) -> DeviceArray:
+    return values if block.weights is None else values * block.weights
