@@ -12,6 +12,7 @@ from riemgmm._arrays import (
     matvec,
     outer,
 )
+from riemgmm.manifolds import Gaussian
 from riemgmm.mixture._local.mean_manifold import place_means
 from riemgmm.mixture._local.penalised import EStep
 from riemgmm.mixture._model.model import Model
@@ -32,9 +33,11 @@ TWINS, FEWEST_ROWS = 1e-2, 0.5
 
 def mean_gaps(means: Array, whiteners: Array) -> Array:
     """The squared distance (k, k) to each mean j, in the deviations of each component i."""
-    gaps, rows = np.empty((len(means),) * 2), max(1, 2**20 // means.size)
+    gaps, rows = np.empty((len(means),) * 2), max(1, 2**17 // means.size)
+    columns = means.transpose(1, 2, 0).copy()
+    whiten = np.multiply if means.shape[-1] == 1 else np.matmul
     for i in range(0, len(means), rows):
-        shifts = whiteners[i : i + rows] @ (means - means[i : i + rows, None]).transpose(0, 2, 3, 1)
+        shifts = whiten(whiteners[i : i + rows], columns - means[i : i + rows, ..., None])
         gaps[i : i + rows] = np.einsum("igej,igej->ij", shifts, shifts)
     return gaps
 
@@ -61,16 +64,24 @@ def _similar_pairs(parameters: Parameters) -> list[tuple[float, float, int, int]
     return sorted(zip(*(field.tolist() for field in fields), strict=True))
 
 
+def pooled(model: Model, pairs: Parameters) -> Gaussian:
+    """The Gaussians (..., g, e) with the mean and covariance of each of `pairs` (..., 2, g, e)."""
+    shares = (pairs.weights / pairs.weights.sum(-1, keepdims=True))[..., None, None]
+    first, second = pairs.means[..., 0, :, :], pairs.means[..., 1, :, :]
+    means = first + shares[..., 1, :, :] * (second - first)
+    if model.kind.sharers(model.k) > 1:
+        return Gaussian(means, pairs.factors[..., 0, :, :, :])
+    offsets = pairs.means - means[..., None, :, :]
+    seconds = model.kind.share(pairs.gaussians.covariance + outer(offsets, offsets))
+    factors = cholesky(clear_of_rounding((shares[..., None] * seconds).sum(-4)))
+    return Gaussian(means, np.broadcast_to(factors, (*means.shape, means.shape[-1])))
+
+
 def merge(model: Model, parameters: Parameters, kept: int, freed: int) -> Parameters:
     """Give `kept` the weight, mean and covariance of both components, and `freed` no weight."""
     merged, pair = parameters.copy(), parameters.take([kept, freed])
-    shares = pair.weights / pair.weights.sum()
     merged.weights[[kept, freed]] = pair.weights.sum(), 0
-    merged.means[kept] += shares[1] * (pair.means[1] - pair.means[0])
-    if model.kind.sharers(model.k) == 1:
-        offsets = pair.means - merged.means[kept]
-        seconds = model.kind.share(pair.gaussians.covariance + outer(offsets, offsets))
-        merged.factors[kept] = cholesky(clear_of_rounding(np.tensordot(shares, seconds, 1)))
+    merged.means[kept], merged.factors[kept] = pooled(model, pair)
     return merged
 
 
