@@ -14,6 +14,7 @@ from riemgmm._arrays import Array
 
 DeviceArray: TypeAlias = Any
 
+TYPES = "float32", "float64", "int64"
 DLPACK_HOST = 1
 # The largest array of a block, of which a pass holds five at most. A host wants it in its cache.
 ACCELERATOR_BYTES, HOST_BYTES = 2**28, 2**23
@@ -113,6 +114,7 @@ class Device:
         if not _has_float64(self.xp, self.place):
             refuse(f"the device {self.place}, which has no float64 for the exact passes")
         self._moves = compat.to_device if _is_tensor(X) or compat.is_cupy_array(X) else None
+        self._types = {np.dtype(name): getattr(self.xp, name) for name in TYPES}
         self._is_host = X.__dlpack_device__()[0] == DLPACK_HOST
 
     def put(self, values: Any, dtype: Any = np.float64) -> DeviceArray:
@@ -121,7 +123,7 @@ class Device:
 
     def cast(self, array: DeviceArray, dtype: Any = np.float64) -> DeviceArray:
         """`array` in the type that NumPy calls `dtype`; itself if it has that."""
-        return self.xp.astype(array, getattr(self.xp, np.dtype(dtype).name), copy=False)
+        return self.xp.astype(array, self._types[np.dtype(dtype)], copy=False)
 
     def get(self, array: DeviceArray) -> Array:
         """`array` on the host."""

@@ -17,11 +17,14 @@ from riemgmm.mixture._estep.kernel import LOWEST_EXPONENT
 from riemgmm.mixture._estep.wide import common_centre
 from riemgmm.mixture._model.family import Densities
 
+# In larger blocks whitening is bound by arithmetic too, and the host's work on features shows.
+LARGEST_EXPANDED = 128
+
 
 def features_pay(densities: Densities) -> bool:
-    """Whether a row has fewer features than whitened cells, which are written twice."""
+    """Whether features beat whitening, which takes twice the arithmetic and more of memory."""
     count, g, e = densities.means.shape
-    return bool(feature_count(g, e) < 2 * count * g * e)
+    return bool(e <= LARGEST_EXPANDED and feature_count(g, e) < 4 * count * g * e)
 
 
 class _Expanded:
@@ -230,6 +233,8 @@ def exponentiate(device: Device, log_joint: DeviceArray) -> Shares:
     log_joint -= top
     # Denormal numbers are slow, and a row that is distant enough would leak into the moments.
     lowest: Any = LOWEST_EXPONENT[xp.finfo(log_joint.dtype).bits // 8]
-    shares = xp.exp(xp.where(log_joint < float(lowest), -np.inf, log_joint))
+    lowest = xp.full((1,), float(lowest), dtype=log_joint.dtype, device=device.place)
+    shares = xp.exp(xp.maximum(log_joint, lowest))
+    shares -= xp.exp(lowest)
     totals = xp.sum(shares, axis=-2, keepdims=True)
     return Shares(shares, totals, (device.cast(top) + device.cast(xp.log(totals)))[..., 0, :])

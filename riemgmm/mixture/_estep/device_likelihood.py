@@ -28,6 +28,7 @@ class DeviceLikelihood(Likelihood):
 
     rows: DeviceRows
     lists_doubts = False
+    _latest: tuple[Densities, bool, DeviceKernel] | None = None
 
     def _exact(self, densities: Densities) -> Any:
         return DeviceKernel(self.rows.device, densities)
@@ -35,13 +36,19 @@ class DeviceLikelihood(Likelihood):
     def _kernel(
         self, densities: Densities, single: bool, quadratic: bool = False
     ) -> tuple[Any, bool]:
-        device, plan = self.rows.device, None
         # A callback may change the library's settings, so each pass asks anew.
-        single = single and device.multiplies_in_float32()
+        single = single and self.rows.device.multiplies_in_float32()
+        # A gradient's second pass and the Hessian's products are at the latest parameters.
+        if not (self._latest and self._latest[0] is densities and self._latest[1] == single):
+            self._latest = densities, single, self._cheapest(densities, single)
+        return self._latest[2], False
+
+    def _cheapest(self, densities: Densities, single: bool) -> DeviceKernel:
+        plan = None
         if features_pay(densities):
             choosers = self._choosers_for(densities)[0 if single else 1 :]
             plan = next(filter(None, (each.features(densities) for each in choosers)), None)
-        return DeviceKernel(device, densities, plan, SINGLE_LIMIT if single else None), False
+        return DeviceKernel(self.rows.device, densities, plan, SINGLE_LIMIT if single else None)
 
     def _sweep(
         self,
