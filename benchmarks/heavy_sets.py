@@ -39,14 +39,14 @@ def principal_scores(count, root):
     return X @ np.linalg.eigh(X.T @ X).eigenvectors[:, : -count - 1 : -1]
 
 
-def patches(root):
-    """The 63 cosine coefficients, less the mean, of 25,000 dequantised 8 × 8 patches a photo."""
+def patches(root, each=25_000):
+    """The 63 cosine coefficients, less the mean, of `each` dequantised 8 × 8 patches a photo."""
     # Its draws follow those of `pixels` in one stream.
     rng, found = np.random.Generator(np.random.PCG64(0).advance(70_000 * 784)), []
     for image in map(photo, PHOTOS):
         grey = 255 * util.img_as_float(color.rgb2gray(image) if image.ndim == 3 else image)
         grey += rng.random(grey.shape) - 0.5
-        top, left = (rng.integers(size - 7, size=(25_000, 1, 1)) for size in grey.shape)
+        top, left = (rng.integers(size - 7, size=(each, 1, 1)) for size in grey.shape)
         found.append(grey[top + np.arange(8)[:, None], left + np.arange(8)])
     return dctn(np.concatenate(found), axes=(1, 2), norm="ortho").reshape(-1, 64)[:, 1:]
 
