@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tracemalloc
 import warnings
 
 import array_api_strict as strict
@@ -19,6 +20,8 @@ from riemgmm.mixture._data.threads import Workers
 from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._estep.device_likelihood import DeviceLikelihood
 from riemgmm.mixture._estep.likelihood import Likelihood
+from riemgmm.mixture._estep.lists import may_pay
+from riemgmm.mixture._local.objective import BLUR
 from riemgmm.mixture._model.family import Densities
 from riemgmm.mixture._model.parameters import Parameters
 from tests.mixture.devices import named
@@ -86,11 +89,11 @@ def assert_same_moments(ours, theirs, tolerance):
 SHAPES = {
     "features": {},
     "diagonal": {"kind": "diag"},
-    "whitened": {"k": 2, "d": 12},
+    "whitened": {"k": 2, "d": 16},
     "one diagonal": {"kind": "diag", "k": 1},
     "one column": {"d": 1},
     "offset": {"offset": 1e9},
-    "whitened offset": {"k": 2, "d": 12, "offset": 1e9},
+    "whitened offset": {"k": 2, "d": 16, "offset": 1e9},
     "narrow": {"narrow": True, "k": 6},
     "narrow diagonal": {"kind": "diag", "narrow": True, "k": 6},
 }
@@ -146,6 +149,21 @@ def test_a_float32_pass_is_within_its_own_error(device, shape):
     assert_same_moments(found, theirs.moments(densities, (k,), direct=True), found.error)
 
 
+def test_the_rounding_of_the_parameters_does_not_shift_a_float32_likelihood(one_device):
+    mixture = Mixture([0.3, 0.3, 0.4], [[-110.3], [7.7], [95.1]], [1.1, 0.9, 1.3])
+    ours, theirs = passes(one_device, mixture.sample(30_000, rng=0))
+    densities = Densities.of(mixture._parameters)
+    found, wanted = ours.moments(densities, (3,), single=True), theirs.moments(densities, (3,))
+    assert found.single
+    assert abs(found.log_likelihood - wanted.log_likelihood) < BLUR * found.error / 4
+
+
+def test_no_sparse_pass_fetches_rows_from_a_device(one_device):
+    mixture = truth("diag", k=500)
+    densities, both = Densities.of(mixture._parameters), passes(one_device, np.ones((10**5, 3)))
+    assert [may_pay(each, densities) for each in both] == [False, True]
+
+
 def test_a_row_that_overflows_float32_is_passed_in_float64(device):
     X = truth().sample(3000, rng=0)
     X[0] = 1e30
@@ -181,6 +199,25 @@ def test_a_pass_waits_for_the_device_once(one_device, transfers):
     transfers.clear()
     ours.moments(Densities.of(truth()._parameters), (4,))
     assert len(transfers) == 1
+
+
+@pytest.mark.parametrize(
+    "shape", [{"k": 100, "kind": "diag"}, {"k": 8, "d": 12}, {"k": 2, "d": 20}, SHAPES["narrow"]]
+)
+def test_memory_is_a_few_blocks_whatever_the_rows(one_device, shape, monkeypatch):
+    monkeypatch.setattr(devices, "HOST_BYTES", budget := 2**20)
+    mixture = truth(**shape)
+    ours, _ = passes(one_device, mixture.sample(30_000, rng=0).astype("f4"), some_weights(30_000))
+    densities, (k, g, e) = Densities.of(mixture._parameters), mixture._parameters.means.shape
+    tracemalloc.start()
+    try:
+        ours.moments(densities, (k,), single=True)
+        ours.rates(densities, np.ones((2, k)), np.ones((k, g, e + 1, e + 1)))
+        mixture.uncertainty(ours.rows.X)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 4 * budget
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -253,7 +290,8 @@ def test_labels_and_responsibilities_on_the_device_are_a_start(device, soft):
     assert_allclose(ours.covariances, theirs.covariances, atol=1e-10)
 
 
-def test_a_rare_cluster_is_found_though_few_rows_travel(one_device, transfers):
+def test_a_rare_cluster_is_found_though_few_rows_travel(one_device, transfers, monkeypatch):
+    monkeypatch.delattr(Likelihood, "_sweep")  # Passes over samples are on the device too.
     rng = np.random.default_rng(0)
     X = rng.standard_normal((60_000, 2)) + rng.choice([-40, 40], (60_000, 1)) * [1, 0]
     X[rng.choice(60_000, 12, replace=False)] = 0.5 * rng.standard_normal((12, 2))
@@ -265,6 +303,7 @@ def test_a_rare_cluster_is_found_though_few_rows_travel(one_device, transfers):
 @pytest.mark.usefixtures("small_blocks")
 def test_the_worst_rows_are_those_of_least_density(device):
     X, weights = truth().sample(900, rng=0), some_weights(900)
+    X[weights.argmax()] = 30  # It stands in for the rows of weight 0.
     rows = open_rows(device.put(X), weights, Workers())
     table = np.c_[truth().logpdf(X), weights, X][weights > 0]
     for count in (20, 1000):

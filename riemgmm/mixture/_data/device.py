@@ -16,7 +16,7 @@ DeviceArray: TypeAlias = Any
 
 TYPES = "float32", "float64", "int64"
 DLPACK_HOST = 1
-# The largest array of a block, of which a pass holds five at most. A host wants it in its cache.
+# The largest array of a block, of which a pass holds about four. A host wants it in its cache.
 ACCELERATOR_BYTES, HOST_BYTES = 2**28, 2**23
 # A product in float32 loses the small terms of a longer sum. Blocks are whole runs.
 RUN = 1024

@@ -109,8 +109,9 @@ class DeviceRows(Rows):
         self._weights = None if weights is None else device.put(weights)
 
     def holding(self, sample: LocalRows) -> "DeviceRows":
-        """The rows of `sample`, on this device."""
-        rows = DeviceRows(self.device.put(sample.X), self.device, sample.weights, self.workers)
+        """The rows of `sample`, on this device and in the type that they came in."""
+        X = self.device.xp.astype(self.device.put(sample.X), self.X.dtype, copy=False)
+        rows = DeviceRows(X, self.device, sample.weights, self.workers)
         return rows.restricted(sample.columns, False)
 
     def fetch(self, positions: Array) -> Array:
