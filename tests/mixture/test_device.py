@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import riemgmm
 from riemgmm import Mixture
+from riemgmm.manifolds import Euclidean
 from riemgmm.mixture._covariance import FAMILIES
 from riemgmm.mixture._data import device as devices
 from riemgmm.mixture._data.dataset import Dataset, open_rows
@@ -231,9 +232,9 @@ def test_the_survey_and_the_samples_are_numpys(device, weighted):
         Dataset(open_rows(rows, weights, Workers()), None, 4, Workers())
         for rows in (device.put(X), X)
     )
-    for name in set(vars(ours.survey)) - {"part_weights"}:
+    for name in set(vars(ours.survey)) - {"part_weights", "sample_notes"}:
         found, wanted = getattr(ours.survey, name), getattr(theirs.survey, name)
-        assert found is wanted or np.allclose(found, wanted, rtol=1e-14, atol=0), name
+        assert np.allclose(found, wanted, rtol=1e-14, atol=0), name
     assert_array_equal(ours.columns, [0, 1, 2])
     assert_array_equal(ours.subsample(500).X, theirs.subsample(500).X)
 
@@ -260,6 +261,7 @@ def test_a_fit_from_one_start_agrees_for_every_type(one_device, kind):
         {"solver": "trust-regions"},
         {"solver": "em", "reg_covar": 0.1},
         {"fixed": {"means": [0]}},
+        {"mean_manifold": Euclidean(3)},
         {"sample_weight": some_weights(2500) * 1e-60},
     ],
     ids=lambda options: next(iter(options)),
