@@ -11,7 +11,7 @@ from riemgmm._checks import choose, whole_number
 from riemgmm._pickling import Versioned
 from riemgmm.mixture import FitState, Mixture
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
-from riemgmm.mixture._data import table
+from riemgmm.mixture._data import device, table
 from riemgmm.mixture._data.blocks import Part
 from riemgmm.mixture._distribution.validation import finite
 from riemgmm.mixture._options import Options
@@ -187,7 +187,10 @@ class MixtureEstimator(Versioned):
         return self._sums(*weighted_rows(self, X, sample_weight))
 
     def _sums(self, rows: Array, weights: Any) -> tuple[float, float, float]:
-        weights, densities = Part(rows, weights, 0).row_weights(), self._log_densities(rows)
+        densities = np.asarray(device.to_host(self._log_densities(rows)))
+        # No row on a device is empty, so there any column without NaN may stand for them.
+        cells = np.zeros((len(densities), 1)) if device.is_on_device(rows) else np.asarray(rows)
+        weights = Part(cells, weights, 0).row_weights()
         table.check_total_weight(total := float(weights.sum()))
         effective = table.effective_count(total, table.weight_norm(weights))
         return float(weights @ np.where(weights > 0, densities, 0)), total, effective

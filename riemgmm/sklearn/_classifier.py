@@ -13,7 +13,7 @@ from riemgmm._arrays import Array
 from riemgmm._checks import choose, whole_number
 from riemgmm._pickling import Versioned
 from riemgmm.mixture._covariance import COVARIANCE_TYPES
-from riemgmm.mixture._data import table
+from riemgmm.mixture._data import device, table
 from riemgmm.mixture._fit import fit_quietly
 from riemgmm.mixture._options import Options
 from riemgmm.mixture._report import warn_about
@@ -61,6 +61,7 @@ class MixtureClassifier(Versioned, ClassifierMixin, BaseEstimator):  # type: ign
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the rows of X (n, d) and their classes y (n,)."""
+        device.require_host(X, "MixtureClassifier")
         kind = choose("covariance_type", self.covariance_type, COVARIANCE_TYPES)
         for what, values in {"y": y, "sample_weight": sample_weight}.items():
             table.check_same_order(X, values, what)
@@ -111,6 +112,7 @@ class MixtureClassifier(Versioned, ClassifierMixin, BaseEstimator):  # type: ign
 
     def _rows(self, X: Any) -> Any:
         check_is_fitted(self)
+        device.require_host(X, "MixtureClassifier")
         return validate_data(self, X, reset=False, ensure_all_finite=False)
 
     def _by_class(self, rows: Array, labels: Array | None = None) -> Array:

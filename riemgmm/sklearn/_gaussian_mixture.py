@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from riemgmm._arrays import Array
 from riemgmm.mixture._covariance import CovarianceType
+from riemgmm.mixture._data import device
 from riemgmm.mixture._data.dataset import sample_size
 from riemgmm.mixture._fit import fit_quietly
 from riemgmm.mixture._given import fixed_names, ridge
@@ -114,9 +115,10 @@ class GaussianMixture(MixtureEstimator, sklearn_mixture.GaussianMixture):  # typ
         `lower_bound_` is then the score of this batch, and `n_iter_` counts the batches.
         """
         k, kind = self._checked_model()
+        device.require_host(X, "partial_fit")
         started, options = hasattr(self, "means_"), self._options(None)
         rows, weights = weighted_rows(self, X, sample_weight, reset=not started)
-        batch = Batch.of(rows, weights, names := fitted_names(self))
+        batch = Batch.of(np.asarray(rows), weights, names := fitted_names(self))
         if not len(batch.rows):
             if started:
                 return self

@@ -7,7 +7,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
 from riemgmm._arrays import Array, Seed
-from riemgmm.mixture._data import frames, table
+from riemgmm.mixture._data import device, frames, table
 
 
 def fitted_names(estimator: Any) -> table.Names:
@@ -17,6 +17,11 @@ def fitted_names(estimator: Any) -> table.Names:
 
 def checked_rows(estimator: Any, X: Any, reset: bool = False) -> Any:
     """X as a matrix. Its width and names are checked against the estimator's, or `reset` them."""
+    if device.is_on_device(X):
+        if X.ndim != 2 or not all(X.shape):
+            raise ValueError(f"X must have shape (n, d) and not be empty; got {tuple(X.shape)}.")
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        return X
     # scikit-learn's own conversion would cost more than scoring a few rows does.
     X = table.as_numbers(X, "X") if np.ma.isMaskedArray(X) else X
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and X.size:
@@ -35,7 +40,7 @@ def checked_rows(estimator: Any, X: Any, reset: bool = False) -> Any:
             estimator, rows if frames.fields(X) else X, reset=reset, skip_check_array=True
         )
         return rows
-    return validate_data(estimator, X, reset=reset, ensure_all_finite=False)
+    return validate_data(estimator, device.detached(X), reset=reset, ensure_all_finite=False)
 
 
 def together(X: Any, weights: Any) -> tuple[Any, Any]:
@@ -61,7 +66,7 @@ def weighted_rows(estimator: Any, X: Any, weights: Any, reset: bool = False) -> 
     X, weights = together(X, weights)
     rows = checked_rows(estimator, X, reset)
     if weights is not None:
-        weights = table.as_numbers(weights, "sample_weight")
-        table.check_weight_shape(weights.shape, len(rows))
+        weights = table.as_numbers(device.to_host(weights), "sample_weight")
+        table.check_weight_shape(weights.shape, rows.shape[0])
         table.check_weights(weights)
     return rows, weights

@@ -8,6 +8,7 @@ import numpy as np
 from riemgmm._arrays import Array, cholesky, invert_lower, symmetrize
 from riemgmm.mixture import Mixture
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
+from riemgmm.mixture._data import device
 from riemgmm.mixture._distribution.validation import check_covariances, finite
 from riemgmm.mixture._fit import fit_quietly
 from riemgmm.mixture._options import Options
@@ -65,7 +66,7 @@ def _from_data(
         diagonal = COVARIANCE_TYPES["diag"]
         variances = diagonal.compact(fit_quietly(X, 1, diagonal, options).mixture._blocks)
         cells = Mixture(np.full(k, 1 / k), means, variances.repeat(k, 0), "diag")
-        labels = cells.predict(X)
+        labels = np.asarray(device.to_host(cells.predict(X)))
         options = dataclasses.replace(
             options, init=labels if len(np.unique(labels)) == k else cells
         )

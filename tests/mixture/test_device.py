@@ -363,6 +363,12 @@ def test_distant_rows_empty_components_and_idle_columns_are_scored_as_in_numpy(d
     assert device.get(mixture.responsibilities(device.put(X[:0]))).shape == (0, 4)
 
 
+def test_parameters_and_single_rows_may_be_on_the_device(device):
+    mixture, row = truth(), np.array([0.5])
+    parameters = map(device.put, (mixture.weights, mixture.means, mixture.covariances))
+    assert Mixture(*parameters).conditional([0], device.put(row)) == mixture.conditional([0], row)
+
+
 def test_a_plot_fetches_its_own_sample(one_device):
     from riemgmm.plot._rows import shown_rows
 
@@ -407,7 +413,7 @@ REFUSED = {
     "3 columns": lambda X, put: truth().logpdf(put(X[:, :2])),
     "not negative": lambda X, put: riemgmm.fit(put(X), 2, sample_weight=put(X[:, 0])),
     "zero for every row": lambda X, put: riemgmm.fit(put(X), 2, sample_weight=put(np.zeros(50))),
-    "needed on the host": lambda X, put: truth().conditional([0], put(X[0, :1])),
+    "needed on the host": lambda X, put: riemgmm.fit(X, 2, errors=put(abs(X))),
 }
 
 

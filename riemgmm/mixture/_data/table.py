@@ -178,7 +178,7 @@ def by_name(values: Any, names: Names, what: str) -> Any:
 def as_row(values: Any, d: int, names: Names) -> Array:
     """One finite row, shape (1, d). A dict, Series or frame is matched to `names`."""
     values = by_name(values, names, "values")
-    row = as_numbers(values, "values").astype(float).reshape(1, -1)
+    row = as_numbers(device.to_host(values), "values").astype(float).reshape(1, -1)
     if row.size != d or not np.isfinite(row).all():
         raise ValueError(
             f"values must be {d} finite numbers, one for each given column; got {values!r}. "

@@ -8,7 +8,7 @@ import numpy as np
 
 from riemgmm._arrays import TOLERANCE, Array, cholesky, diagonals, is_symmetric, outer, symmetrize
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, CovarianceType
-from riemgmm.mixture._data import table
+from riemgmm.mixture._data import device, table
 
 Columns: TypeAlias = int | str | Iterable[int] | Iterable[str]
 Checked: TypeAlias = tuple[Array, Array, Array, CovarianceType, table.Names]
@@ -26,7 +26,7 @@ GAUSSIANS = Family()
 
 
 def finite(values: Any, what: str) -> Array:
-    array = table.as_numbers(values, what).astype(float)
+    array = table.as_numbers(device.to_host(values), what).astype(float)
     if not np.isfinite(array).all():
         raise ValueError(f"{what} holds NaN or infinity. Every parameter must be finite.")
     return array
