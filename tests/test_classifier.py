@@ -46,7 +46,7 @@ def test_several_components_a_class_learn_from_few_labels(labelled, seed):
     assert (model.transduction_[:labelled] == y[:labelled]).all()
 
 
-@pytest.mark.parametrize("as_given", [list, lambda y: y])
+@pytest.mark.parametrize("as_given", [list, lambda y: y, lambda y: y.astype(str).astype(object)])
 def test_named_classes_with_unlabelled_rows(as_given):
     y = SPECIES.astype(object)
     y[np.arange(150) % 5 > 0] = -1
@@ -55,6 +55,7 @@ def test_named_classes_with_unlabelled_rows(as_given):
     model = pickle.loads(pickle.dumps(model.fit(iris(), as_given(y))))
     assert model.classes_.tolist() == list(sizes)
     assert (model.predict(iris()) == SPECIES).mean() > 0.95
+    assert model.score(iris(), as_given(y)) == model.score(iris()[::5], SPECIES[::5])
 
 
 def test_minus_one_is_not_taken_for_a_class():

@@ -12,6 +12,7 @@ from riemgmm.mixture._data import table
 from riemgmm.mixture._data.dataset import Dataset
 from riemgmm.mixture._distribution.validation import check_box
 from riemgmm.mixture._model import student
+from riemgmm.mixture._model.background import REACH
 
 
 def degrees(option: Any) -> tuple[float | None, bool]:
@@ -61,7 +62,21 @@ def box(option: Any, data: Dataset, columns: Columns) -> Array | None:
         corners[:, data.columns] += [[-0.5], [0.5]] * sides * growth
     else:
         raise ValueError(f"background, as a volume, must be positive and finite; got {option!r}.")
-    return check_box(corners, data.rows.width, None, "background")
+    corners = check_box(corners, data.rows.width, None, "background")
+    _check_holds_rows(corners, data)
+    return corners
+
+
+def _check_holds_rows(corners: Array, data: Dataset) -> None:
+    """Raise if most rows are outside, where the background's density is no true one."""
+    rows, notes = data.survey.sample, data.survey.sample_notes
+    slack = 0 if notes.errors is None else REACH * notes.deviations(rows)
+    outside = ((rows + slack < corners[0]) | (rows - slack > corners[1])).any(1)
+    if (share := np.average(outside, weights=data.survey.sample_weights)) > 0.5:
+        raise ValueError(
+            f"{share:.0%} of the rows lie outside the box of background. Pass True for the data's "
+            "own box. A number is the box's volume, and not the share of clutter."
+        )
 
 
 def _is_number(value: Any) -> bool:

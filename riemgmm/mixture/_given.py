@@ -41,7 +41,8 @@ def from_mixture(init: Mixture, kind: CovarianceType) -> Parameters:
     weights = init._parameters.weights
     blocks = kind.converted(weights, init._blocks, init._kind)
     means = init.means.reshape(blocks.shape[:-1])
-    return init._parameters._replace(means=means, factors=cholesky(blocks))
+    background = init._parameters.background if init.background_weight else None
+    return init._parameters._replace(means=means, factors=cholesky(blocks), background=background)
 
 
 def ridge(reg_covar: Any, d: int, names: table.Names) -> Array | None:

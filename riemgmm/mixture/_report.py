@@ -77,8 +77,14 @@ def describe_degeneracy(held: Array, borrows: Array, data: Dataset) -> str:
     if data.constant.any():
         where = table.describe_columns(np.flatnonzero(data.constant), data.names)
         sentences.append(f"X is constant in {where}, so no component has any spread there.")
-    if held.any():
-        where = table.describe_columns(data.columns[held.any(0)], data.names)
+    where = table.describe_columns(data.columns[held.any(0)], data.names)
+    if held.any() and data.rows.notes.errors is not None:
+        sentences.append(
+            f"Components {np.flatnonzero(held.any(1)).tolist()} have no spread beyond the errors "
+            f"along some direction in {where}, so the data's resolution or reg_covar sets that "
+            "variance. If you did not expect that, check that the errors are not overstated."
+        )
+    elif held.any():
         sentences.append(
             f"Components {np.flatnonzero(held.any(1)).tolist()} collapsed in {where}: their rows "
             "are equal or linearly dependent there, so the data's resolution or reg_covar sets "

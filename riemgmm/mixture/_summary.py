@@ -20,8 +20,8 @@ class Summary:
 
     Their keys are "component", "parameter", "column", "other_column", "estimate" and, if errors
     were given, "standard_error". Covariances are listed unless they are 0 by the model's type;
-    factor analysers list their loadings instead. Student-t components have "scale" for both, and a
-    background is component −1.
+    factor analysers list their loadings instead. Student-t components have "scale matrix" for both,
+    and a background is component −1.
     """
 
     heading: str
@@ -96,7 +96,7 @@ def summarize(heading: str, mixture: Mixture, errors: Any) -> Summary:
         rows.append(rows[-1] | {"component": -1, "estimate": mixture.background_weight})
         rows[-1] |= {} if errors is None else {"standard_error": errors.background_weight}
     square, cross = (
-        ("variance", "covariance") if mixture._family.degrees is None else ("scale",) * 2
+        ("variance", "covariance") if mixture._family.degrees is None else ("scale matrix",) * 2
     )
     if mixture._family.degrees is not None:
         add("degrees of freedom", mixture.degrees_of_freedom, "degrees_of_freedom")

@@ -100,9 +100,9 @@ def mixture(
 def _density(ax: Axes, model: Mixture, values: Array, counts: Array) -> None:
     """The density of one column and each component's share, over a histogram of `values`."""
     # Each component has its own grid, so that a narrow one is not stepped over.
-    z, deviations = np.linspace(-3.5, 3.5, 71), np.sqrt(model._variances)
+    degrees, deviations = model._parameters.degrees, np.sqrt(model._variances)
+    z = np.linspace(-3.5, 3.5, 71) if degrees is None else np.linspace(-8, 8, 161)
     grids = model.means + deviations * z
-    degrees = model._parameters.degrees
     heights = np.exp(log_standard_density(z, None if degrees is None else degrees[:, None]))
     shares = model.weights[:, None] / deviations * heights
     for j, (grid, share) in enumerate(zip(grids, shares, strict=True)):

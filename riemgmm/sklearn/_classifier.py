@@ -6,8 +6,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
 
 from riemgmm._arrays import Array
 from riemgmm._checks import choose, whole_number
@@ -98,6 +104,20 @@ class MixtureClassifier(Versioned, ClassifierMixin, BaseEstimator):  # type: ign
         """The probability of each of `classes_`, shape (n, classes)."""
         return self._by_class(self._rows(X))
 
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            logs: Array = np.log(self.predict_proba(X))
+        return logs
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the labelled rows."""
+        y = column_or_1d(y)
+        known, predicted = _is_labelled(y), self.predict(X)
+        check_consistent_length(y, predicted, sample_weight)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        return float(accuracy_score(y[known], predicted[known], sample_weight=weights))
+
     def predict(self, X: Any) -> Array:
         """The most probable class of each row, shape (n,)."""
         best = self.predict_proba(X).argmax(1)
@@ -128,10 +148,17 @@ class MixtureClassifier(Versioned, ClassifierMixin, BaseEstimator):  # type: ign
         return [whole_number("n_components", sizes[name]) for name in names]
 
 
+def _is_labelled(y: Array) -> Array:
+    # Among names, −1 has often become text.
+    known: Array = y.astype(str) != str(UNLABELLED) if y.dtype.kind in "OU" else y != UNLABELLED
+    return known
+
+
 def _encoded(y: Array) -> tuple[Array, Array]:
     """The sorted classes, and each row's place among them or −1."""
-    # A list of names and −1 has become all text.
-    known = y != (str(UNLABELLED) if y.dtype.kind == "U" else UNLABELLED)
+    if y.dtype == object and any(value is None for value in y):
+        raise ValueError("y holds None. Mark each unlabelled row with -1.")
+    known = _is_labelled(y)
     check_classification_targets(y[known])
     codes = np.full(len(y), UNLABELLED)
     classes, codes[known] = np.unique(y[known], return_inverse=True)

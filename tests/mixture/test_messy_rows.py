@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
-from scipy.stats import multivariate_normal, multivariate_t
+from scipy.stats import multivariate_normal, multivariate_t, norm, truncnorm
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
@@ -87,7 +87,12 @@ def log_joint(mixture, X, errors=None, labels=None):
             law = multivariate_t(*own, degrees) if degrees < np.inf else multivariate_normal(*own)
             values[i, j] = np.log(mixture.weights[j]) + law.logpdf(row[seen])
         if box is not None:
-            values[i, k] = np.log(mixture.background_weight / np.prod((box[1] - box[0])[seen]))
+            sides = 1 / (box[1] - box[0])
+            if errors is not None:
+                sides *= np.diff(
+                    norm.cdf(box, row, np.sqrt(noise_of(errors, i, d).diagonal())), axis=0
+                )[0]
+            values[i, k] = np.log(mixture.background_weight * sides[seen].prod())
         if labels is not None:
             own = labels[i] if labels.ndim == 2 else (np.arange(k) == labels[i]) | (labels[i] < 0)
             values[i, ~np.append(own, own.all())[: values.shape[1]]] = -np.inf
@@ -175,7 +180,10 @@ def test_denoising_gives_the_posterior_mean(variant, kind):
         expected[i] += shares[i, j] * (
             mean + spread[:, seen] @ np.linalg.solve(total, (X[i] - mean)[seen])
         )
-    expected += shares[:, 3:].sum(1, keepdims=True) * np.nan_to_num(X)
+    if (box := mixture.background_box) is not None:
+        at, scales = np.nan_to_num(X), np.sqrt(notes["errors"].diagonal(0, 1, 2))
+        means = truncnorm.mean((box[0] - at) / scales, (box[1] - at) / scales, at, scales)
+        expected += shares[:, 3:] * np.where(np.isnan(X), 0, means)
     assert_allclose(mixture.denoise(X, **notes), expected, atol=1e-10)
 
 
@@ -217,6 +225,17 @@ def test_clusters_in_clutter_are_found_as_if_from_the_truth(clutter, seed):
     assert found.mixture.predict([[1e3] * 5, [1e90] * 5]).tolist() == [-1, -1]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_cluster_is_taken_out_of_the_background(seed):
+    rng, weights = np.random.default_rng(seed), np.r_[0.011, np.full(7, 0.289 / 7)]
+    box = [[-20] * 5, [20] * 5]
+    parts = weights, 4 * rng.normal(size=(8, 5)), np.full(8, 0.8), "spherical"
+    X, truth = Mixture(*parts, background_weight=0.7, background_box=box).sample(
+        6000, rng, return_labels=True
+    )
+    assert (fit(X, 8, background=True, rng=0).mixture.predict(X)[truth == 0] >= 0).mean() > 0.9
+
+
 def test_select_counts_the_background():
     truth = varied(random_mixture(2, 2, spread=4), rest=0.4)
     found = select(
@@ -245,6 +264,34 @@ def test_known_errors_are_taken_out_of_the_spread(unit):
     X = rng.normal(rng.choice([-2, 2], len(errors)), np.hypot(0.5, errors))
     mixture = fit(unit * X, 2, errors=unit * errors, rng=0).mixture
     assert np.sqrt(mixture.covariances.ravel()) / unit == pytest.approx([0.5, 0.5], abs=0.03)
+
+
+@pytest.mark.parametrize("size", [100, 1e12])
+def test_a_huge_error_is_a_missing_cell_to_the_background_too(size):
+    truth, X, notes, family = case("deviations background", 900, spread=3)
+    lost, errors = np.arange(900) % 3 == 0, notes["errors"]
+    X[lost, 1], errors[lost, 1] = size * np.random.default_rng(0).normal(size=300), size
+    noisy = fit(X, 3, init=truth, errors=errors, **family).mixture
+    X[lost, 1] = np.nan
+    gappy = fit(X, 3, init=truth, errors=errors, **family).mixture
+    assert noisy.background_weight == pytest.approx(gappy.background_weight, abs=1e-3)
+
+
+def test_a_spread_that_the_errors_drown_stops_at_a_bound_and_says_so():
+    rng = np.random.default_rng(0)
+    X = np.outer(rng.normal(size=600), [1, 0.7]) + 0.38 * rng.normal(size=(600, 2))
+    result = fit(X, 1, errors=np.full(X.shape, 0.4))
+    standard_error = 0.4**2 * np.sqrt(2 / 600)
+    narrowest = np.linalg.eigvalsh(result.mixture.covariances[0])[0]
+    assert narrowest == pytest.approx(1.5 * 0.05 * standard_error, rel=0.01)
+    assert "no spread beyond the errors" in result.degeneracy
+
+
+def test_a_start_without_weight_on_its_background_gets_some():
+    truth, X, _, family = case("background", 600, spread=3)
+    parts = truth.weights / 0.8, truth.means, truth.covariances
+    start = Mixture(*parts, background_box=truth.background_box)
+    assert fit(X, 3, init=start, **family).mixture.background_weight == pytest.approx(0.2, abs=0.04)
 
 
 def test_errors_of_zero_change_nothing():
@@ -325,6 +372,7 @@ ONES = np.ones((150, 4))
         ({"degrees_of_freedom": 0}, "'fit' or one positive number"),
         ({"degrees_of_freedom": np.nan}, "'fit' or one positive number"),
         ({"degrees_of_freedom": True}, "'fit' or one positive number"),
+        ({"background": 0.1}, "not the share of clutter"),
         ({"background": -1.0}, "as a volume"),
         ({"background": [[0] * 4, [0] * 4]}, "as a box"),
         ({"labels": SPECIES + 1}, "numbered 0 to 2"),

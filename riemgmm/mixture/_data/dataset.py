@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from riemgmm._arrays import Array
+from riemgmm._arrays import Array, identity, outer
 from riemgmm._caching import cached_property
 from riemgmm.mixture._data import device, device_rows, frames, table
 from riemgmm.mixture._data.distinct import distinct_rows, first_of_each
@@ -116,6 +116,26 @@ class Dataset:
     def n_sampled(self) -> float:
         """The same, for the sample."""
         return self.n_counted if self.survey.sample_is_whole else len(self.survey.sample)
+
+    @cached_property
+    def variance_errors(self) -> Array:
+        """The standard error (d,) that the rows' own errors leave in a variance near 0, if any.
+
+        That is √(2/Σ E⁻²). Correlated errors count by their narrowest direction.
+        """
+        notes, rows = self.survey.sample_notes, self._sample_rows
+        if notes.errors is None:
+            return np.zeros(rows.shape[1])
+        deviations = notes.deviations(rows)
+        variances = np.where(np.isnan(rows), np.inf, deviations**2)
+        if notes.errors.ndim == 3:
+            unknown = np.isnan(rows)[..., None] * identity(rows.shape[1])
+            correlations = np.nan_to_num(notes.known_errors(rows) / outer(deviations, deviations))
+            variances *= np.linalg.eigvalsh(correlations + unknown)[:, :1].clip(1e-300)
+        least, weights = variances.min(0), self.survey.sample_weights
+        information = np.average((least / variances) ** 2, 0, weights) * self.n_counted
+        errors: Array = np.nan_to_num(least * np.sqrt(2 / information), posinf=0)
+        return errors
 
     @cached_property
     def observed_shares(self) -> Array:

@@ -109,6 +109,11 @@ class Notes(NamedTuple):
         known: Array = errors
         return known
 
+    def deviations(self, rows: Array) -> Array:
+        """The standard deviations (b, d) of `known_errors`."""
+        errors = self.known_errors(rows)
+        return errors if errors.ndim == 2 else np.sqrt(diagonals(errors))
+
     @property
     def n_labels(self) -> int:
         """The number of components that the labels speak of."""

@@ -198,14 +198,13 @@ class Scorer:
         return np.where(np.isnan(block.rows), expected, block.rows)
 
     def denoise(self, block: Block) -> Array:
-        """Shape (b, d). The background knows no better than the row itself."""
+        """Shape (b, d)."""
         kernel = self.noisy[block.notes.errors.ndim]
         log_joint, terms = kernel.log_joint(block)
         shares = normalize(self._comparable(block, self._completed(block, log_joint)))
         expected: Array = np.einsum("kb,kdb->bd", shares[: self.k], kernel.posterior_means(terms))
         if self.background is not None:
-            own = np.where(np.isnan(block.rows), self.centres[-1], block.rows)
-            expected += shares[-1, :, None] * own
+            expected += shares[-1, :, None] * self.background.posterior_means(block)
         return expected
 
     def apply(

@@ -26,6 +26,8 @@ STEEPNESS = 3.0
 # Shares of a column's squared scale: the bound on unrounded values, and a ridge of "zero".
 GUARD, LEAST_RIDGE = 1e-8, 1e-12
 CONSTANT_VARIANCE = 1e-6
+# Under measurement errors, a variance of this share of its standard error cannot be told from 0.
+UNRESOLVED = 0.05
 
 
 class Barrier(NamedTuple):
@@ -65,6 +67,7 @@ class Floor:
         if reg_covar is None:
             scale, step = data.resolution.scale, data.resolution.steps(data.n_sampled)
             bound = np.maximum(step**2 / (2 * math.pi), GUARD * scale**2)
+            bound = np.maximum(bound, UNRESOLVED * data.variance_errors)
             # A geometric mean keeps the volume of a grid's cell.
             logs = shared(np.log(np.where(constant, CONSTANT_VARIANCE, bound)))
             return cls(np.exp(logs), STEEPNESS)

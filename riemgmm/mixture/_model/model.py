@@ -114,4 +114,6 @@ class Model:
         if self.box is None:
             return degrees, None
         first = background.INITIAL_WEIGHT if weight is None else weight[..., :1]
-        return degrees, np.full(shape, np.clip(first, SMALLEST_WEIGHT, background.LARGEST_WEIGHT))
+        return degrees, np.full(
+            shape, np.clip(first, background.LEAST_WEIGHT, 1 - background.LEAST_WEIGHT)
+        )

@@ -12,14 +12,13 @@ from riemgmm._caching import cached_property
 from riemgmm.mixture._data.dataset import Dataset
 from riemgmm.mixture._data.notes import Notes
 from riemgmm.mixture._estep.kernel import hold_labels
+from riemgmm.mixture._search.clutter import by_density
 
 LARGEST_WHITENED = 512
 # Standardised values are clipped at this many deviations.
 REACH = 3
 NEARLY_BEST = 0.9
 THREADED_FROM = 2**22
-# A row's density is judged by its distance to the nearest few of this many others.
-LANDMARKS, NEIGHBOURS = 1024, 8
 
 
 class Views:
@@ -63,12 +62,10 @@ class Views:
     @cached_property
     def _isolation(self) -> Array:
         """The share of the weight that lies in denser places than each row, shape (m,)."""
-        from scipy.spatial import KDTree
-
-        points, marks = (self.unscaled / self.scale).T, (np.arange(LANDMARKS) + 0.5) / LANDMARKS
-        landmarks = np.unique(self.weights.cumsum()[:-1].searchsorted(marks))
-        distances, _ = KDTree(points[landmarks]).query(points, [min(NEIGHBOURS, len(landmarks))])
-        order, shares = np.ravel(distances).argsort(kind="stable"), np.empty(len(points))
+        order, shares = (
+            by_density((self.unscaled / self.scale).T, self.weights),
+            np.empty(len(self.weights)),
+        )
         shares[order] = self.weights[order].cumsum() - self.weights[order]
         return shares
 

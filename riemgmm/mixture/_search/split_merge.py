@@ -1,5 +1,7 @@
 """Moves that no descent makes: merging two components, and splitting one (Ueda et al. 2000)."""
 
+from itertools import product
+
 import numpy as np
 
 from riemgmm._arrays import (
@@ -13,10 +15,12 @@ from riemgmm._arrays import (
     outer,
 )
 from riemgmm.manifolds import Gaussian
+from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._local.mean_manifold import place_means
 from riemgmm.mixture._local.penalised import EStep
 from riemgmm.mixture._model.model import Model
 from riemgmm.mixture._model.parameters import Parameters
+from riemgmm.mixture._search.clutter import by_density
 from riemgmm.mixture._search.halving import Candidate, advance, halve
 from riemgmm.mixture._search.workspace import AMPLE, CHEAP, Search
 
@@ -78,9 +82,13 @@ def pooled(model: Model, pairs: Parameters) -> Gaussian:
 
 
 def merge(model: Model, parameters: Parameters, kept: int, freed: int) -> Parameters:
-    """Give `kept` the weight, mean and covariance of both components, and `freed` no weight."""
+    """Give `kept` the weight, mean and covariance of both components, and `freed` no weight.
+
+    If they are the same one, it is dropped.
+    """
     merged, pair = parameters.copy(), parameters.take([kept, freed])
-    merged.weights[[kept, freed]] = pair.weights.sum(), 0
+    merged.weights[kept] = pair.weights.sum()
+    merged.weights[freed] = 0
     merged.means[kept], merged.factors[kept] = pooled(model, pair)
     return merged
 
@@ -127,7 +135,11 @@ def spare_pairs(search: Search, parameters: Parameters) -> list[tuple[int, int]]
         rarity = 1 / parameters.weights[i] + 1 / parameters.weights[j]
         if separation < SEPARATE**2 + 2 * size * rarity / search.n_sampled:
             costs.append((divergence / rarity, i, j))
-    return [(i, j) for _, i, j in sorted(costs)]
+    pairs, lightest = [(i, j) for _, i, j in sorted(costs)], int(parameters.weights.argmin())
+    # Heavy tails or a background can take over the rows of a component that sits on a few strays.
+    return (
+        pairs if search.model.is_gaussian or search.model.k == 1 else [(lightest, lightest), *pairs]
+    )
 
 
 def _propose(search: Search, best: Candidate, pairs: list[tuple[int, int]], turn: int) -> Candidate:
@@ -137,20 +149,45 @@ def _propose(search: Search, best: Candidate, pairs: list[tuple[int, int]], turn
     merged = merge(search.model, best.parameters, kept, freed)
     log_widths = np.log(diagonals(best.parameters.factors)).mean((1, 2))
     scores = by_weight * np.log(merged.weights) + by_width * log_widths
-    scores[[kept, freed]] = scores[kept] - 1, -np.inf
+    scores[kept] -= 1
+    scores[freed] = -np.inf
     source = int((scores + rng.gumbel(0, noise, len(scores))).argmax())
     variety = 0 if by_width else int(rng.integers(3))
     return Candidate(best.strategy, split(search, merged, source, freed, variety))
 
 
+def _from_background(
+    search: Search, best: Candidate, pairs: list[tuple[int, int]]
+) -> list[Candidate]:
+    """`best`, with each of the first `pairs` merged to put a component where clutter is densest."""
+    if (box := search.model.box) is None:
+        return []
+    views, parameters, found = search.workspace.views, best.parameters, []
+    labels = Scorer(parameters, None, box=box).apply(
+        Scorer.predict, search.data.sample.X, np.empty(0, int)
+    )
+    points, weights = views.unscaled.T[labels < 0], views.weights[labels < 0]
+    if not len(points):
+        return []
+    seeds = points[by_density(points / views.scale.T, weights)[[0, len(points) // 200]]]
+    for seed, (kept, freed) in product(seeds, pairs[:3]):
+        moved = merge(search.model, parameters, kept, freed)
+        moved.put(freed, parameters.take(parameters.weights.argmax()))
+        moved.means[freed] = (seed + views.centre[:, 0]).reshape(moved.means.shape[1:])
+        moved.weights[freed] = 0.5 / search.model.k
+        found.append(Candidate(best.strategy, search.model.constrain(moved)))
+    return found
+
+
 def split_and_merge(search: Search, leader: Candidate) -> list[Candidate]:
     """The best three of the leader and its variants on the sample, best first."""
     variants, k, count = [leader], search.model.k, search.effort(AMPLE, 3, 10)
-    for _ in range(1 + k // 2 if k > 2 else 0):
+    for _ in range(1 + k // 2 if k + (search.model.box is not None) > 2 else 0):
         best, *others = variants
         if not (search.meter.time_left and (pairs := spare_pairs(search, best.parameters))):
             break
         tried = [_propose(search, best, pairs, turn) for turn in range(count)]
+        tried += _from_background(search, best, pairs)
         tried = advance(search.sample, advance(search.sample, tried, steps=4), -(-count // 3))
         variants = advance(search.sample, [best, *tried[:2], *others], 3)[:3]
         if variants[0].merit < best.merit + SLIGHT:

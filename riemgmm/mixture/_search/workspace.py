@@ -24,6 +24,8 @@ from riemgmm.mixture._search.partitions import Views, pooled_variances
 CHEAP, MODEST, AMPLE = 3e6, 1e7, 1e9
 SUBSAMPLE_CELLS, SUBSAMPLE_ROWS = 2**24, 2**18
 GROWTH = 8
+# Most rows may be background, so its samples are this many times as large.
+CLUTTER_ROWS = 4
 
 
 class Workspace:
@@ -94,6 +96,7 @@ class Search:
         """On 20 rows for each that the covariances need, and at least 256 for each component."""
         _, e = self.model.kind.block_shape(self.model.d)
         wanted = max(20 * (e + 1) // self.model.kind.sharers(self.model.k), 256) * self.model.k
+        wanted *= 1 if self.model.box is None else CLUTTER_ROWS
         size = min(wanted, self._largest_sample)
         if self.survey.sample_is_whole or size < WHOLE_SHARE * len(self.survey.sample):
             return self.seeding
