@@ -22,13 +22,12 @@ NEGLIGIBLE = {4: 1e-10, 8: 1e-24}
 class Whitened(NamedTuple):
     """E[z | observed cells], (K, d, b), and an orthonormal basis (K, d, m, runs) of the rest.
 
-    The log joint is `log_peaks` − ½·`squares`, which broadcast to (K, b).
+    `log_peaks`, which broadcast to (K, b), are those of each row's observed cells.
     """
 
     block: Block
     z: Array
     hidden: Array | None
-    squares: Array
     log_peaks: Array
 
 
@@ -77,10 +76,10 @@ class DirectKernel(Kernel[Whitened]):
         if block.n_missing:
             log_volumes, hidden = self._marginalize(block, z)
             log_peaks = log_peaks + block.n_missing * HALF_LOG_TWO_PI - log_volumes
-        squares = _dot(z, z)
-        log_joint = squares * -0.5
+        log_joint = _dot(z, z)
+        log_joint *= -0.5
         log_joint += log_peaks
-        return log_joint, Whitened(block, z, hidden, squares, log_peaks)
+        return log_joint, Whitened(block, z, hidden, log_peaks)
 
     def _marginalize(self, block: Block, z: Array) -> tuple[Array, Array | None]:
         """Project z in place. Returns the log volume (K, b) of the freed columns, and Q."""

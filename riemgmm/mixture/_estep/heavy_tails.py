@@ -53,7 +53,8 @@ class StudentKernel(Kernel[Distances]):
             self._log_peaks[d] = self.log_peaks + student.log_peak_ratio(self.degrees, d)
         halves, log_peaks = own, self._log_peaks[d]
         if block.n_missing:
-            halves, log_peaks = -0.5 * terms.squares, log_peaks + terms.log_peaks
+            halves = -0.5 * np.einsum("kdb,kdb->kb", terms.z, terms.z)
+            log_peaks = log_peaks + terms.log_peaks
         ratios, sums, logs = (scratch(name, own.shape, dtype) for name in ("x", "1+x", "log 1+x"))
         np.multiply(halves, (-2 / self.degrees).astype(dtype), out=ratios)
         np.add(ratios, 1, out=sums)
