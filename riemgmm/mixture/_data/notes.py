@@ -25,7 +25,7 @@ class Notes(NamedTuple):
     @property
     def given(self) -> list[str]:
         """The names of those that are not None."""
-        return [name for name, values in zip(self._fields, self, strict=True) if values is not None]
+        return ["labels"] * (self.labels is not None) + ["errors"] * (self.errors is not None)
 
     def map(self, function: Callable[[Any], Any]) -> "Notes":
         """`function` of each array."""
