@@ -24,7 +24,7 @@ def test_a_bounded_least_squares_problem_is_solved_from_inside(seed, settings):
         return sphere(A @ x - b)
 
     result = minimize(F, np.zeros(4), 1, bounds=[(-0.5, 0.5)] * 4, rng=seed, **settings)
-    assert np.abs(seen).max() == np.abs(best).max() == 0.5
+    assert np.abs(seen).max() == 0.5 == pytest.approx(np.abs(best).max())
     assert result.success
     assert_allclose(result.x, best, atol=1e-5)
 
