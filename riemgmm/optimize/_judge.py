@@ -44,6 +44,12 @@ class Judge(Generic[Point]):
             gradient_tolerance = SHRINKAGE * evaluator.gradient_norm(start)
         evaluator.gradient_tolerance = gradient_tolerance
 
+    def resume(self, lower: Evaluation[Point]) -> None:
+        """Go on from a `lower` point. A start at a saddle had no gradient to set the tolerance."""
+        if self.locates:
+            own = SHRINKAGE * self.evaluator.gradient_norm(lower)
+            self.evaluator.gradient_tolerance = max(self.evaluator.gradient_tolerance, own)
+
     def shortcut(self, here: Evaluation[Point], steps: int) -> Evaluation[Point] | None:
         """Now and then, a lower point away from an edge."""
         if self.verify and steps % EDGE_INTERVAL == 0:

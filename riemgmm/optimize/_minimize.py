@@ -136,7 +136,7 @@ class _Loop(Generic[Point]):
                 return here, reason
             if limit := self._limit():
                 return here, limit
-            here = reason
+            judge.resume(here := reason)
 
     def _descend(
         self, here: Evaluation[Point], judge: Judge[Point]

@@ -91,6 +91,7 @@ def test_a_saddle_with_one_way_down_among_many_is_left(solver):
     problem = Problem(Stiefel(60, 2), lambda X: np.sum(scales * X**2), lambda X: 2 * scales * X)
     run = minimize(problem, np.eye(60)[:, [0, 2]], solver=solver)
     assert run.converged
+    assert sum(record.gradient_norm < 1e-12 for record in run.history[1:]) < 3
     assert run.cost == pytest.approx(3, abs=1e-9)
 
 
