@@ -46,7 +46,7 @@ class Squarem(Solver):
 
 
 def flatten(parameters):
-    return np.concatenate([np.log(parameters.weights), *parameters[1:]], axis=None)
+    return np.concatenate([np.log(parameters.weights), *parameters[1:3]], axis=None)
 
 
 def unflatten(vector, like):
