@@ -16,8 +16,6 @@ from riemgmm._arrays import (
     from_spectrum,
     identity,
     invert_lower,
-    matvec,
-    product,
     symmetrize,
 )
 from riemgmm._pickling import Versioned
@@ -30,6 +28,7 @@ from riemgmm.mixture._data.dataset import sample_size
 from riemgmm.mixture._data.rows import LocalRows
 from riemgmm.mixture._data.threads import workers
 from riemgmm.mixture._estep.likelihood import Likelihood
+from riemgmm.mixture._estep.moments import carried
 from riemgmm.mixture._local.penalised import EStep, PenalisedLikelihood
 from riemgmm.mixture._mixture import Mixture
 from riemgmm.mixture._model.floor import CONSTANT_VARIANCE, GUARD, STEEPNESS, Floor
@@ -225,10 +224,8 @@ def _moved(objective: PenalisedLikelihood, found: EStep) -> EStep:
 def _carried(found: EStep, new: Parameters) -> Array:
     """The `Moments.products` of `found`, as they are in the frame of `new`."""
     old, products = found.parameters, found.moments.products
-    change, whiteners = np.zeros_like(products), invert_lower(new.factors)
-    change[..., :-1, :-1], change[..., -1, -1] = product(whiteners, old.factors), 1
-    change[..., :-1, -1] = matvec(whiteners, old.means - new.means)
-    return symmetrize(product(product(change, products), change.mT))
+    whiteners = invert_lower(new.factors)
+    return symmetrize(carried(products, old.factors, old.means - new.means, whiteners))
 
 
 def _measured(stream: Stream, rows: Array) -> Stream:

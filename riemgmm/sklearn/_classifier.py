@@ -23,7 +23,7 @@ from riemgmm.mixture._data import device, table
 from riemgmm.mixture._fit import fit_quietly
 from riemgmm.mixture._options import Options
 from riemgmm.mixture._report import warn_about
-from riemgmm.sklearn._inputs import seed_from
+from riemgmm.sklearn._inputs import fitted_names, seed_from
 
 UNLABELLED = -1
 
@@ -88,7 +88,7 @@ class MixtureClassifier(Versioned, ClassifierMixin, BaseEstimator):  # type: ign
             progress=False,
             rng=seed_from(self.random_state),
         )
-        names = tuple(getattr(self, "feature_names_in_", ())) or None
+        names = fitted_names(self)
         self.result_ = result = fit_quietly(X, len(owners), kind, options, names)
         self.mixture_, self.classes_, self.component_classes_ = (
             result.mixture,

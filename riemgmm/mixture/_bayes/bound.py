@@ -93,7 +93,7 @@ class Bound(PenalisedLikelihood):
         first, second = joint[..., :-1, -1:], joint[..., :-1, :-1]
         shifts, totals = first / joint[..., -1:, -1:], share(self.degrees(found))
         sizes = diagonals(share(second) / totals).max(-1, keepdims=True)
-        least = found.moments.error * (1 + sizes) + 1e-14 * sizes
+        least = found.moments.rounding(sizes)
         roots = safe_cholesky(share(second - first * shifts.mT) / totals, least)
         means = parameters.means + product(parameters.factors, shifts)[..., 0]
         factors = product(parameters.factors, roots)

@@ -46,10 +46,7 @@ class Posterior:
         self.counts, self.order = counts, prior.weights.order(counts)
         self.concentrations = prior.weights.posterior(_permuted(counts, self.order))
         self.mean_precisions = prior.mean_precision + counts
-        self.degrees = prior.degrees + self._shared(counts)
-
-    def _shared(self, values: Array) -> Array:
-        return self._kind.share(values[..., None, None, None])[..., 0, 0, 0]
+        self.degrees = prior.degrees + kind.share_counts(counts)
 
     def _unordered(self, values: Array) -> Array:
         return _permuted(values, self.order.argsort())
@@ -73,7 +70,10 @@ class Posterior:
         """The derivative of `log_weights` as c (k,) moves by `change`: A's Hessian times that."""
         d = self._d
         by_degrees = 0.25 * zeta(2, _halves(self.degrees, d)).sum(-1) - 0.5 * d / self.degrees
-        own: Array = by_degrees * self._shared(change) + 0.5 * d * change / self.mean_precisions**2
+        own: Array = (
+            by_degrees * self._kind.share_counts(change)
+            + 0.5 * d * change / self.mean_precisions**2
+        )
         return own + self._unordered(self._weights.rates(self.concentrations, change[self.order]))
 
 

@@ -70,6 +70,10 @@ class CovarianceType:
             blocks = blocks.sum(axis, keepdims=True) / blocks.shape[axis]
         return blocks
 
+    def share_counts(self, counts: Array) -> Array:
+        """`share`, for one number for each component: (..., k)."""
+        return self.share(counts[..., None, None, None])[..., 0, 0, 0]
+
     def sharers(self, k: int) -> int:
         """How many of k components have one covariance."""
         return k if -4 in self._equal else 1

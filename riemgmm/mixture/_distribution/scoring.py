@@ -93,20 +93,27 @@ class Scorer:
             return FeatureChooser(np.float64, CANCELLATION_LIMIT).features(self.densities)
 
     @cached_property
-    def noisy(self) -> dict[int, NoisyKernel]:
-        """The kernels for rows with errors, by the number of axes that those have."""
-        return {2: NoisyKernel(self.densities, False), 3: NoisyKernel(self.densities, True)}
+    def _for_deviations(self) -> NoisyKernel:
+        return NoisyKernel(self.densities, correlated=False)
+
+    @cached_property
+    def _for_covariances(self) -> NoisyKernel:
+        return NoisyKernel(self.densities, correlated=True)
+
+    def _noisy(self, notes: Notes) -> NoisyKernel:
+        """The kernel for these errors. The other may hold d × d matrices, so it is not built."""
+        return self._for_covariances if notes.errors.ndim == 3 else self._for_deviations
 
     def block_sizes(self, n: int, whiten: bool = False, notes: Notes = NO_NOTES) -> BlockSizes:
         """The blocks that suit n rows; with `whiten`, for the direct kernel."""
         if notes.errors is not None:
-            return BlockSizes(*[self.noisy[notes.errors.ndim].block_rows] * 2)
+            return BlockSizes(*[self._noisy(notes).block_rows] * 2)
         kernel = self.direct if whiten or n < FEW_ROWS else self.fastest
         return BlockSizes(kernel.block_rows, self.direct.block_rows)
 
     def _kernel(self, block: Block) -> Kernel[Any]:
         if block.notes.errors is not None:
-            return self.noisy[block.notes.errors.ndim]
+            return self._noisy(block.notes)
         few = block.size <= min(FEW_ROWS, self.direct.block_rows) // 4
         return self.exact if block.n_missing or few else self.fastest
 
@@ -199,7 +206,7 @@ class Scorer:
 
     def denoise(self, block: Block) -> Array:
         """Shape (b, d)."""
-        kernel = self.noisy[block.notes.errors.ndim]
+        kernel = self._noisy(block.notes)
         log_joint, terms = kernel.log_joint(block)
         shares = normalize(self._comparable(block, self._completed(block, log_joint)))
         expected: Array = np.einsum("kb,kdb->bd", shares[: self.k], kernel.posterior_means(terms))

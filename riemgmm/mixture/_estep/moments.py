@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from riemgmm._arrays import Array
+import numpy as np
+
+from riemgmm._arrays import Array, matvec, product
 from riemgmm.mixture._estep.doubts import Doubts
 
 
@@ -28,6 +30,11 @@ class Moments(NamedTuple):
     sparse: bool = False
     tails: Array | None = None
     background: Array | None = None
+
+    def rounding(self, sizes: Array) -> Array:
+        """The error in whitened covariances from these moments, whose variances reach `sizes`."""
+        errors: Array = self.error * (1 + sizes) + 1e-14 * sizes
+        return errors
 
     def less(self, other: "Moments") -> "Moments":
         """With the sums of `other` taken from those that a gradient is linear in."""
@@ -55,3 +62,11 @@ class Moments(NamedTuple):
     def second(self) -> Array:
         """M, shape (..., k, g, e, e)."""
         return self.products[..., :-1, :-1]
+
+
+def carried(products: Array, factors: Array, offsets: Array, whiteners: Array) -> Array:
+    """`Moments.products` in another frame, from the old L and μ − μ′, and the new L′⁻¹."""
+    change = np.zeros_like(products)
+    change[..., :-1, :-1], change[..., -1, -1] = product(whiteners, factors), 1
+    change[..., :-1, -1] = matvec(whiteners, offsets)
+    return product(product(change, products), change.mT)

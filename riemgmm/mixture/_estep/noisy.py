@@ -6,7 +6,7 @@ import numpy as np
 
 from riemgmm._arrays import Array, identity
 from riemgmm.mixture._data.blocks import Block
-from riemgmm.mixture._estep.kernel import Kernel
+from riemgmm.mixture._estep.kernel import Kernel, whole_tiles
 from riemgmm.mixture._estep.scratch import scratch
 from riemgmm.mixture._model.family import HALF_LOG_TWO_PI, Densities
 
@@ -46,7 +46,7 @@ class NoisyKernel(Kernel[Swept]):
         self.log_weights = (log_weights - np.log(self.units).sum())[:, None]
         cells = means.shape[1] * (means.shape[2] + 1) ** 2
         pairs = max(BLOCK_CELLS / cells, min(LEAST_PAIRS, 32 * BLOCK_CELLS / cells))
-        self.block_rows = max(128, int(pairs / count) // 128 * 128)
+        self.block_rows = whole_tiles(pairs / count)
 
     def _bordered(self, block: Block) -> Array:
         """[[T, x − μ], [·, 0]], in `units`."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from riemgmm._arrays import Array, matvec, product
+from riemgmm._arrays import Array
 from riemgmm.mixture._data.rows import Sums
 from riemgmm.mixture._estep.block_pass import BlockPass
 from riemgmm.mixture._estep.choice import wide_kernel
@@ -18,7 +18,7 @@ from riemgmm.mixture._estep.features import FeatureKernel, feature_count
 from riemgmm.mixture._estep.likelihood import EXACT_LIMIT, SINGLE_LIMIT, Likelihood
 from riemgmm.mixture._estep.listed import ListedBlock, PairKernel, TileBlock, TileKernel
 from riemgmm.mixture._estep.lists import Lists
-from riemgmm.mixture._estep.moments import Moments
+from riemgmm.mixture._estep.moments import Moments, carried
 from riemgmm.mixture._model.family import Densities
 
 
@@ -47,10 +47,8 @@ class SparseLikelihood(Likelihood):
 
     def moments(self, densities: Densities, shape: tuple[int, ...], **options: Any) -> Moments:
         live, anchor = self._live(densities, self._blocks), self._anchor
-        change = np.zeros_like(self._frozen)  # From the anchor's z̃ to the present one.
-        change[..., :-1, :-1], change[..., -1, -1] = product(densities.whiteners, anchor.factors), 1
-        change[..., :-1, -1] = matvec(densities.whiteners, anchor.means - densities.means)
-        frozen = product(product(change, self._frozen), change.mT)
+        offsets = anchor.means - densities.means
+        frozen = carried(self._frozen, anchor.factors, offsets, densities.whiteners)
         # Listed pairs take over the others' share, so a frozen count can be slightly negative.
         # That must not outweigh what a component has left.
         frozen[frozen[:, 0, -1, -1] < -live.counts / 2] = 0

@@ -114,7 +114,7 @@ class PenalisedLikelihood:
         totals = share(totals)
         spreads = share(second - moments.first * shifts.mT) / totals
         sizes = abs(diagonals(share(second) / totals)).max(-1, keepdims=True)
-        least = moments.error * (1 + sizes) + 1e-14 * sizes
+        least = moments.rounding(sizes)
         own = share(counts) / totals
         lifted = self.floor.lift(spreads, found.barrier.whitened, own, least)
         if model.kind.shape == "E" and model.kind.is_curved and not self.floor.is_ridge:

@@ -59,11 +59,11 @@ class PseudoRows:
         enough, sharers = model.kind.rows_needed(model.k, model.d), model.kind.sharers(model.k)
         if incomplete is None and self.n * counts.min() >= enough:
             return None
-        shares = _pooled_shares(model, counts)
+        shares = model.kind.share_counts(counts)
         worth = np.ones((2,) + (1,) * counts.ndim)
         if incomplete is not None:
             rates = np.array([COMPLETE_WORTH, self.incomplete_worth]).reshape(worth.shape)
-            gappy = _pooled_shares(model, incomplete) / np.maximum(shares, 1e-300)
+            gappy = model.kind.share_counts(incomplete) / np.maximum(shares, 1e-300)
             ratio = rates[0] + (rates[1] - rates[0]) * gappy
             # min(ratio, 1), with its corner rounded so that a solver cannot stall on it.
             slope = np.clip(10 * (1 - ratio), 0, 1)
@@ -81,7 +81,3 @@ class PseudoRows:
         slopes = -2 * worth * lack * divergences
         cost, noticeable = np.vecdot(count, divergences), enough * lack**2 > NOTICEABLE
         return Borrowed(cost, count, root @ root.mT.copy(), slopes, noticeable)
-
-
-def _pooled_shares(model: Model, shares: Array) -> Array:
-    return model.kind.share(shares[..., None, None, None])[..., 0, 0, 0]
