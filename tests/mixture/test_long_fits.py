@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import weakref
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from riemgmm.mixture._job import open_job
 from riemgmm.mixture._options import Options
 from riemgmm.mixture._search.halving import Candidate, advance
 from riemgmm.mixture._search.regroup import regroup
+from riemgmm.mixture._search.workspace import Workspace
 from riemgmm.optimize import StopReason
 from riemgmm.sklearn import GaussianMixture
 from tests.mixture import obvious
@@ -129,6 +131,20 @@ def test_larger_samples_save_steps_on_all_rows(monkeypatch):
     direct = fit(X, 4, rng=0)
     assert grown.n_iterations < direct.n_iterations
     assert grown.log_likelihood > direct.log_likelihood - 2e-6 * len(X)
+
+
+def test_the_candidates_of_select_share_a_sample_and_then_free_it(monkeypatch):
+    monkeypatch.setattr("riemgmm.mixture._data.dataset.sample_size", lambda k, d: 128)
+    alive, counts, passes_over = weakref.WeakSet(), [], Workspace.passes_over_sample
+
+    def counted(self, sample):
+        alive.add(passes := passes_over(self, sample))
+        counts.append(len(alive))
+        return passes
+
+    monkeypatch.setattr(Workspace, "passes_over_sample", counted)
+    select(random_mixture(3, 2).sample(5000, rng=0), [2, 3, 4], covariance_types=TYPES, rng=0)
+    assert max(counts) == 2  # The one that seeds the starts, and the one that they race on.
 
 
 def test_a_rare_cluster_outlasts_the_samples_of_a_large_model():

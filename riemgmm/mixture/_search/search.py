@@ -96,6 +96,7 @@ def finish(
         outcome = outcome._replace(optima=(*outcome.optima, found))
         if outcome.interrupted:
             break
+    search.release_sample()  # Leaving a saddle draws it again.
     return outcome._replace(dropped=(*outcome.dropped, *waiting))
 
 

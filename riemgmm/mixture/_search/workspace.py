@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -34,6 +35,7 @@ class Workspace:
     def __init__(self, data: Dataset, rng: np.random.Generator, meter: Meter) -> None:
         self.data, self.rng, self.meter = data, rng, meter
         self._pooled: dict[int, Array] = {}
+        self._subsamples = WeakValueDictionary[int, Likelihood]()
         self.all_rows = self.passes_over(data.merged_rows)
 
     def passes_over(self, rows: Rows) -> Likelihood:
@@ -50,6 +52,12 @@ class Workspace:
     def sample(self) -> Likelihood:
         """Passes over the sample."""
         return self.passes_over_sample(self.data.sample)
+
+    def subsample(self, size: int) -> Likelihood:
+        """Passes over about `size` rows. Models share them, for as long as one holds them."""
+        if (passes := self._subsamples.get(size)) is None:
+            passes = self._subsamples[size] = self.passes_over_sample(self.data.subsample(size))
+        return passes
 
     @cached_property
     def views(self) -> Views:
@@ -109,8 +117,8 @@ class Search:
         vars(self).pop("sample", None)
 
     def _on_subsample(self, size: int) -> PenalisedLikelihood:
-        rows = self.data.subsample(size)
-        return self._on(self.workspace.passes_over_sample(rows), rows.n)
+        passes = self.workspace.subsample(size)
+        return self._on(passes, passes.rows.n)
 
     def larger_samples(self) -> Iterator[PenalisedLikelihood]:
         """On ever more rows than `sample` has, up to a fraction of them all."""
