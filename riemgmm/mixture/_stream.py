@@ -31,7 +31,7 @@ from riemgmm.mixture._estep.likelihood import Likelihood
 from riemgmm.mixture._estep.moments import carried
 from riemgmm.mixture._local.penalised import EStep, PenalisedLikelihood
 from riemgmm.mixture._mixture import Mixture
-from riemgmm.mixture._model.floor import CONSTANT_VARIANCE, GUARD, STEEPNESS, Floor
+from riemgmm.mixture._model.floor import CONSTANT_VARIANCE, Floor, resolution_bound
 from riemgmm.mixture._model.model import Model
 from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.mixture._model.pseudo_rows import PseudoRows
@@ -108,10 +108,7 @@ class _Working:
         self.pooled = _pooled(own).reshape(self.parameters.means.shape[1:])
         least = _least_variances(stream, spec.ridge)
         self.columns = Columns(mixture.column_names, varying, stream.latest, least)
-        blocks = least[varying].reshape(1, *self.pooled.shape, 1)
-        shared = np.exp(kind.share(np.log(blocks))) if spec.ridge is None else kind.share(blocks)
-        steepness = STEEPNESS if spec.ridge is None else 1.0
-        self.floor = Floor(np.broadcast_to(shared, blocks.shape)[0, ..., 0], steepness)
+        self.floor = Floor.shared(kind, least[varying], is_ridge=spec.ridge is not None)
 
     def _narrowed(self, mixture: Mixture) -> Mixture:
         whole = len(self.varying) == mixture.n_features
@@ -126,7 +123,7 @@ def resume(
     mixture: Mixture, spec: Spec, n_rows: float, weight: float, result: FitResult | None = None
 ) -> Stream:
     """The stream that goes on from `mixture`, under the floor of a `result` if there is one."""
-    floor, latest = GUARD * _pooled(mixture), mixture.mean
+    floor, latest = resolution_bound(0, _pooled(mixture)), mixture.mean
     if result is not None and result._floor is not None and result._lowest is not None:
         floor, latest = result._floor, result._lowest
     gaps = np.full(mixture.n_features, np.inf)
@@ -243,9 +240,8 @@ def _measured(stream: Stream, rows: Array) -> Stream:
 
 
 def _least_variances(stream: Stream, ridge: Array | None) -> Array:
-    """The floor (d,), by the rules of `Floor.of`."""
-    rounding = stream.gaps**2 / (2 * math.pi) if ridge is None else 0
-    late = np.maximum(rounding, GUARD * _pooled(stream.mixture))
+    """The floor (d,): that of the last fit, or else from what a column has shown since."""
+    late = resolution_bound(stream.gaps if ridge is None else 0, _pooled(stream.mixture))
     floor = np.where(np.isnan(stream.floor), late, stream.floor)
     floor[stream.constant] = CONSTANT_VARIANCE
     return floor if ridge is None else np.where(ridge > 0, ridge, floor)

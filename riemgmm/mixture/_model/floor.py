@@ -30,6 +30,12 @@ CONSTANT_VARIANCE = 1e-6
 UNRESOLVED = 0.05
 
 
+def resolution_bound(steps: Array | float, squared_scales: Array) -> Array:
+    """The least variances (d,): Δ²/2π in a column that is rounded to steps Δ, or else a guard."""
+    bound: Array = np.maximum(steps**2 / (2 * math.pi), GUARD * squared_scales)
+    return bound
+
+
 class Barrier(NamedTuple):
     """The floor at some covariances. Shapes broadcast to (..., k, g) and (..., k, g, e, e).
 
@@ -58,24 +64,26 @@ class Floor:
     @classmethod
     def of(cls, data: Dataset, kind: CovarianceType, reg_covar: Array | None) -> "Floor":
         """The ridge `reg_covar`, one value for each of the caller's columns, or else the bound."""
-        shape, constant = (1, *kind.block_shape(data.rows.d), 1), data.constant[data.columns]
-
-        def shared(values: Array) -> Array:
-            equal: Array = (np.zeros(shape) + kind.share(values.reshape(shape)))[0, ..., 0]
-            return equal
-
+        constant = data.constant[data.columns]
         if reg_covar is None:
-            scale, step = data.resolution.scale, data.resolution.steps(data.n_sampled)
-            bound = np.maximum(step**2 / (2 * math.pi), GUARD * scale**2)
+            bound = resolution_bound(
+                data.resolution.steps(data.n_sampled), data.resolution.scale**2
+            )
             bound = np.maximum(bound, UNRESOLVED * data.variance_errors)
-            # A geometric mean keeps the volume of a grid's cell.
-            logs = shared(np.log(np.where(constant, CONSTANT_VARIANCE, bound)))
-            return cls(np.exp(logs), STEEPNESS)
+            return cls.shared(kind, np.where(constant, CONSTANT_VARIANCE, bound), is_ridge=False)
         ridge = reg_covar[data.columns]
         if not ridge.all():
             least = np.where(constant, CONSTANT_VARIANCE, LEAST_RIDGE * data.resolution.scale**2)
             ridge = np.where(ridge > 0, ridge, least)
-        return cls(shared(ridge))
+        return cls.shared(kind, ridge, is_ridge=True)
+
+    @classmethod
+    def shared(cls, kind: CovarianceType, variances: Array, is_ridge: bool) -> "Floor":
+        """A ridge or a bound of these `variances` (d,), made equal where `kind` has one for all."""
+        blocks = variances.reshape(1, *kind.block_shape(len(variances)), 1)
+        # A geometric mean keeps the volume of a grid's cell.
+        equal = kind.share(blocks) if is_ridge else np.exp(kind.share(np.log(blocks)))
+        return cls((np.zeros(blocks.shape) + equal)[0, ..., 0], 1.0 if is_ridge else STEEPNESS)
 
     @property
     def is_ridge(self) -> bool:
