@@ -27,8 +27,10 @@ class DeviceLikelihood(Likelihood):
     """Dense passes only, as the lists of a sparse one would bring rows to the host."""
 
     rows: DeviceRows
-    lists_doubts = False
     _latest: tuple[Densities, bool, DeviceKernel] | None = None
+
+    def can_be_sparse(self, densities: Densities) -> bool:
+        return False
 
     def _exact(self, densities: Densities) -> Any:
         return DeviceKernel(self.rows.device, densities)

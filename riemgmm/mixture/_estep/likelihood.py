@@ -40,9 +40,6 @@ class Likelihood:
     of all the data.
     """
 
-    # Whether a pass can list the rows in doubt, for sparse passes.
-    lists_doubts = True
-
     def __init__(
         self,
         rows: Rows,
@@ -60,6 +57,13 @@ class Likelihood:
     def is_large(self, k: int) -> bool:
         """Whether float32 would save time on passes with k components."""
         return self.rows.n * k >= SINGLE_FROM
+
+    def can_be_sparse(self, densities: Densities) -> bool:
+        """Whether a pass can list the rows in doubt, and frozen moments stand for the other pairs.
+
+        They do only if a log density is one quadratic for all rows.
+        """
+        return len(densities.means) > 1 and densities.is_gaussian and not self.rows.notes.given
 
     def moments(
         self,

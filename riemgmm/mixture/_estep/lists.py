@@ -27,10 +27,12 @@ def may_pay(dense: Likelihood, densities: Densities) -> bool:
     """Whether lists of all rows would fit in memory, and a dense pass is most of a step's cost."""
     (k, g, e), n = densities.means.shape, dense.rows.n
     # Two copies of a position, a weight, a key and k bits, and the order that sorts them.
-    fits = dense.lists_doubts and n * (56 + k / 4) <= LIST_BYTES
-    # Frozen moments stand for the other pairs only if a log density is quadratic in the row.
-    applies = k > 1 and densities.is_gaussian and not dense.rows.notes.given
-    return applies and fits and work.dense_pass(k, g, e, n) > 2 * work.step(k, g, e) + SET_UP
+    fits = n * (56 + k / 4) <= LIST_BYTES
+    return (
+        dense.can_be_sparse(densities)
+        and fits
+        and work.dense_pass(k, g, e, n) > 2 * work.step(k, g, e) + SET_UP
+    )
 
 
 class Lists:
