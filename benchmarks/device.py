@@ -25,7 +25,7 @@ from riemgmm.mixture._data import device as devices
 from riemgmm.mixture._data.dataset import open_rows
 from riemgmm.mixture._data.device_rows import DevicePart
 from riemgmm.mixture._data.threads import Workers
-from riemgmm.mixture._distribution.device_scoring import DeviceScorer
+from riemgmm.mixture._distribution.reductions import DeviceReductions
 from riemgmm.mixture._estep import device_likelihood
 from riemgmm.mixture._estep.likelihood import Likelihood
 from riemgmm.mixture._model.family import Densities
@@ -36,8 +36,8 @@ DEVICE_WORK = [
     (device_likelihood, "sum_blocks"),
     (devices.Device, "get_all"),
     (DevicePart, "extremes"),
-    (DeviceScorer, "total"),
-    (DeviceScorer, "worst"),
+    (DeviceReductions, "total"),
+    (DeviceReductions, "worst"),
 ]
 
 

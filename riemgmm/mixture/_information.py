@@ -1,17 +1,13 @@
 """The observed information at a fit, and the variances of the parameters that follow from it."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from riemgmm._arrays import Array, symmetrize
-from riemgmm.mixture._data.blocks import Block
-from riemgmm.mixture._data.device_rows import DeviceRows
-from riemgmm.mixture._data.rows import Rows, Sums
-from riemgmm.mixture._distribution.device_scoring import difference_products
-from riemgmm.mixture._distribution.scoring import Scorer
+from riemgmm.mixture._data.rows import Rows
+from riemgmm.mixture._distribution.reductions import Reductions
 from riemgmm.mixture._mixture import Mixture
 from riemgmm.optimize import Objective
 
@@ -55,12 +51,7 @@ class Chart:
     def score_products(self, rows: Rows) -> Array:
         """Σ w·ssᵀ (p, p), for each row's derivative s of its log density."""
         scorers = [[self.mixture_at(end)._scorer for end in ends] for ends in self.ends]
-        if isinstance(rows, DeviceRows):
-            pairs = [[each.on(rows.device, whiten=True) for each in pair] for pair in scorers]
-            return difference_products(pairs, rows) / (2 * STEP) ** 2
-        sizes = scorers[0][0].block_sizes(0, notes=rows.notes)
-        total: Array = rows.sum(partial(_score_products, scorers), sizes)[0]
-        return total
+        return Reductions.over(rows).difference_products(scorers) / (2 * STEP) ** 2
 
     def variances(self, covariance: Array, read: Callable[[Mixture], Array]) -> Array:
         """Those of the entries of read(mixture), given the `covariance` (p, p) in the basis."""
@@ -68,9 +59,3 @@ class Chart:
         slopes = np.array([(ahead - behind) / (2 * STEP) for ahead, behind in pairs])
         variances: Array = (np.tensordot(covariance, slopes, 1) * slopes).sum(0)
         return variances
-
-
-@np.errstate(all="ignore")
-def _score_products(scorers: Sequence[Sequence[Scorer]], block: Block) -> Sums:
-    scores = np.array([(a.logpdf(block) - b.logpdf(block)) / (2 * STEP) for a, b in scorers])
-    return ((scores if block.weights is None else scores * block.weights) @ scores.T,)

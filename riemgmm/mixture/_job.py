@@ -17,6 +17,7 @@ from riemgmm.mixture._data import device, table
 from riemgmm.mixture._data.dataset import Dataset, open_rows
 from riemgmm.mixture._data.notes import check_label_count
 from riemgmm.mixture._data.threads import workers
+from riemgmm.mixture._distribution.reductions import Reductions
 from riemgmm.mixture._distribution.scoring import Operation
 from riemgmm.mixture._local.mean_manifold import check_mean_manifold
 from riemgmm.mixture._local.stepper import SOLVERS, Settings
@@ -127,7 +128,7 @@ class Job:
     def total(self, mixture: Mixture, operation: Operation) -> Any:
         """The weighted sum of a scoring `operation` over the rows, in one pass."""
         self.progress.tick(1)
-        return mixture._scorer.total(operation, self.data.all_columns)
+        return Reductions.over(self.data.all_columns).total(mixture._scorer, operation)
 
 
 @contextmanager

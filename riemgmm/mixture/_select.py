@@ -14,6 +14,7 @@ from riemgmm._pickling import Versioned
 from riemgmm.mixture._covariance import COVARIANCE_TYPES, FAMILIES, CovarianceType
 from riemgmm.mixture._data import device, frames
 from riemgmm.mixture._data.dataset import open_rows
+from riemgmm.mixture._distribution.reductions import Reductions
 from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._factor_fit import NOISE, fit_factors
 from riemgmm.mixture._fit import fit
@@ -271,7 +272,9 @@ def _cross_validate(
                 if rival.outcome.interrupted:
                     return False
                 if scored.any():
-                    scores[i] += rival.mixture._scorer.total(Scorer.logpdf, held_out)
+                    scores[i] += Reductions.over(held_out).total(
+                        rival.mixture._scorer, Scorer.logpdf
+                    )
     for candidate, score in zip(candidates, scores.tolist(), strict=True):
         candidate.row["held_out"] = score
     return True

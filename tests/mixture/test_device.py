@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tracemalloc
 import warnings
+from itertools import product
 
 import array_api_strict as strict
 import numpy as np
@@ -18,7 +19,7 @@ from riemgmm.mixture._data import device as devices
 from riemgmm.mixture._data.dataset import Dataset, open_rows
 from riemgmm.mixture._data.device_rows import DeviceRows
 from riemgmm.mixture._data.threads import Workers
-from riemgmm.mixture._distribution.scoring import Scorer
+from riemgmm.mixture._distribution.reductions import Reductions
 from riemgmm.mixture._estep.device_likelihood import DeviceLikelihood
 from riemgmm.mixture._estep.likelihood import Likelihood
 from riemgmm.mixture._estep.lists import may_pay
@@ -306,10 +307,9 @@ def test_a_rare_cluster_is_found_though_few_rows_travel(one_device, transfers, m
 def test_the_worst_rows_are_those_of_least_density(device):
     X, weights = truth().sample(900, rng=0), some_weights(900)
     X[weights.argmax()] = 30  # It stands in for the rows of weight 0.
-    rows = open_rows(device.put(X), weights, Workers())
     table = np.c_[truth().logpdf(X), weights, X][weights > 0]
-    for count in (20, 1000):
-        found = Scorer(truth()._parameters, None).on(rows.device).worst(rows, count)
+    for rows, count in product((X, device.put(X)), (20, 1000)):
+        found = Reductions.over(open_rows(rows, weights, Workers())).worst(truth()._scorer, count)
         assert_allclose(found, table[table[:, 0].argsort()[:count]], atol=1e-10)
 
 

@@ -1,6 +1,6 @@
 """Row-by-row results of a fixed mixture for rows on a device, where they stay."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -9,8 +9,7 @@ import numpy as np
 from riemgmm._arrays import Array
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.device import Device, DeviceArray, refuse
-from riemgmm.mixture._data.device_rows import MISSING_CELLS, DeviceBlock, DeviceRows, sum_blocks
-from riemgmm.mixture._data.rows import Sums
+from riemgmm.mixture._data.device_rows import MISSING_CELLS, DeviceBlock, DeviceRows
 from riemgmm.mixture._distribution.distant import DISTANT, distant_log_odds
 from riemgmm.mixture._estep.device_kernel import DeviceKernel, exponentiate
 from riemgmm.mixture._estep.features import FeatureKernel
@@ -84,53 +83,26 @@ class DeviceScorer:
         """Shape (b, d). No cell is missing on a device."""
         return rows
 
-    def _own(self, operation: Callable[..., Any]) -> Callable[[DeviceArray], DeviceArray]:
+    def method_for(self, operation: Callable[..., Any]) -> Callable[[DeviceArray], DeviceArray]:
         """The method that stands for one of `Scorer`'s, with the same bound arguments."""
         if isinstance(operation, partial):
-            return partial(self._own(operation.func), **operation.keywords)
+            return partial(self.method_for(operation.func), **operation.keywords)
         if not hasattr(self, operation.__name__):
             refuse(operation.__name__)
         method: Callable[[DeviceArray], DeviceArray] = getattr(self, operation.__name__)
         return method
 
-    def _blocks(self, rows: DeviceRows, results: int = 1) -> Iterator[DeviceBlock]:
+    def blocks(self, rows: DeviceRows, results: int = 1) -> Iterator[DeviceBlock]:
+        """Blocks that leave room for this many `results` for each row."""
         return rows.blocks(self.kernel.row_bytes + 8 * results)
 
     def apply(self, operation: Callable[..., Any], rows: DeviceRows, example: Array) -> DeviceArray:
         """`operation` on every row. `example` is its result for no rows, in NumPy."""
-        xp, method, shape = self.xp, self._own(operation), (rows.n, *example.shape[1:])
+        xp, method, shape = self.xp, self.method_for(operation), (rows.n, *example.shape[1:])
         out = xp.empty(shape, dtype=getattr(xp, example.dtype.name), device=self.device.place)
-        for block in self._blocks(rows, int(np.prod(shape[1:]))):
+        for block in self.blocks(rows, int(np.prod(shape[1:]))):
             out[block.index, ...] = method(block.rows)
         return out
-
-    def total(self, operation: Callable[..., Any], rows: DeviceRows) -> Array:
-        """The weighted sum of `operation` over `rows`, along its last axis."""
-        method = self._own(operation)
-
-        def total(block: DeviceBlock) -> Sums:
-            return (self.xp.sum(_weighted(method(block.rows), block), axis=-1),)
-
-        return self.device.get_all(sum_blocks(total, self._blocks(rows)))[0]
-
-    def worst(self, rows: DeviceRows, count: int) -> Array:
-        """The `count` rows of least density, each as its log density, its weight and its cells."""
-        xp, tables = self.xp, []
-
-        def least(values: DeviceArray) -> DeviceArray:
-            return xp.argsort(values)[: min(count, values.shape[0])]
-
-        for block in self._blocks(rows):
-            values = self.logpdf(block.rows)
-            weights = xp.ones_like(values) if block.weights is None else block.weights
-            values = xp.where(weights > 0, values, np.inf)
-            at, fields = least(values), (values[:, None], weights[:, None], block.rows)
-            tables.append(xp.concat([xp.take(each, at, axis=0) for each in fields], axis=1))
-            both = xp.concat(tables)
-            tables = [xp.take(both, least(both[:, 0]), axis=0)]
-        found = self.device.get(tables[0])
-        counted: Array = found[found[:, 1] > 0]
-        return counted
 
 
 def check_values(rows: DeviceRows, names: table.Names) -> None:
@@ -141,17 +113,3 @@ def check_values(rows: DeviceRows, names: table.Names) -> None:
     if np.isnan(found := rows.device.get(largest)).any():
         refuse(MISSING_CELLS)
     table.refuse_huge_values(found[None], names)
-
-
-def difference_products(pairs: Sequence[Sequence[DeviceScorer]], rows: DeviceRows) -> Array:
-    """Σ w·ssᵀ (p, p), where s has the difference of log densities within each of p pairs."""
-
-    def products(block: DeviceBlock) -> Sums:
-        gaps = rows.device.xp.stack([a.logpdf(block.rows) - b.logpdf(block.rows) for a, b in pairs])
-        return (_weighted(gaps, block) @ gaps.mT,)
-
-    return rows.device.get_all(sum_blocks(products, pairs[0][0]._blocks(rows, len(pairs))))[0]
-
-
-def _weighted(values: DeviceArray, block: DeviceBlock) -> DeviceArray:
-    return values if block.weights is None else values * block.weights

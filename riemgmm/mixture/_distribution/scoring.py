@@ -12,7 +12,7 @@ from riemgmm._caching import cached_property
 from riemgmm.mixture._data import device, device_rows, frames, table
 from riemgmm.mixture._data.blocks import Block, BlockSizes
 from riemgmm.mixture._data.notes import NO_NOTES, Notes, check_label_count
-from riemgmm.mixture._data.rows import LocalRows, Rows, Sums
+from riemgmm.mixture._data.rows import LocalRows, Sums
 from riemgmm.mixture._data.threads import Workers, workers
 from riemgmm.mixture._distribution.device_scoring import DeviceScorer, check_values
 from riemgmm.mixture._distribution.distant import DISTANT, distant_log_odds
@@ -284,15 +284,3 @@ class Scorer:
             rows = LocalRows(X, None, team, keep_empty=True, notes=notes)
             rows.restricted(self.columns, True).sum(fill, self.block_sizes(len(X), whiten, notes))
         return out
-
-    def total(self, operation: Operation, rows: Rows) -> Any:
-        """The weighted sum of `operation` over `rows`, along its last axis."""
-        if isinstance(rows, device_rows.DeviceRows):
-            return self.on(rows.device).total(operation, rows)
-        sizes = self.block_sizes(rows.n, notes=rows.notes)
-        return rows.sum(partial(self._total, operation), sizes)[0]
-
-    def _total(self, operation: Operation, block: Block) -> Sums:
-        with np.errstate(all="ignore"):
-            values = operation(self, block)
-        return (values.sum(-1) if block.weights is None else values @ block.weights,)

@@ -1,14 +1,9 @@
 """Clusters that the sample missed, found among the rows that a mixture explains worst."""
 
-from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from riemgmm._arrays import Array
-from riemgmm.mixture._data.blocks import Block
-from riemgmm.mixture._data.device_rows import DeviceRows
-from riemgmm.mixture._data.rows import Sums
+from riemgmm.mixture._distribution.reductions import Reductions
 from riemgmm.mixture._distribution.scoring import Scorer
 from riemgmm.mixture._model.parameters import Parameters
 from riemgmm.mixture._search.halving import Candidate, em_steps
@@ -18,35 +13,10 @@ from riemgmm.mixture._search.workspace import AMPLE, Search
 WORST_ROWS, MERGES = 512, 4
 
 
-@dataclass(frozen=True)
-class _Tail:
-    """The worst rows, each as its log density, its weight and its cells. Tails add."""
-
-    table: Array
-
-    def __add__(self, other: "_Tail") -> "_Tail":
-        both = np.concatenate([self.table, other.table])
-        return _Tail(both[both[:, 0].argsort()[:WORST_ROWS]])
-
-
-@np.errstate(all="ignore")
-def _tail_of(scorer: Scorer, block: Block) -> Sums:
-    values = scorer.logpdf(block)
-    worst = values.argpartition(min(WORST_ROWS, block.size) - 1)[:WORST_ROWS]
-    weights = np.ones(len(worst)) if block.weights is None else block.weights[worst]
-    return (_Tail(np.c_[values[worst], weights, block.rows[worst]]),)
-
-
 def _best_addition(search: Search, parameters: Parameters) -> Parameters:
     """A copy of the heaviest component, on whichever of the worst rows gains most. One pass."""
-    scorer, rows = Scorer(parameters, None), search.data.rows
-    if isinstance(rows, DeviceRows):
-        table = scorer.on(rows.device).worst(rows, WORST_ROWS)
-    else:
-        sizes = scorer.block_sizes(rows.n, notes=rows.notes)
-        table = rows.sum(partial(_tail_of, scorer), sizes)[0].table
+    table = Reductions.over(search.data.rows).worst(Scorer(parameters, None), WORST_ROWS)
     search.meter.tick(1)
-    table = table[table[:, 0].argsort()]
     weights, cells = table[:, 1] / search.survey.total_weight, table[:, 2:]
     seeds = cells[np.arange(int(len(cells) ** 0.5)) ** 2]  # Most are among the very worst.
     copies, shares = (
