@@ -54,6 +54,8 @@ class Block:
     # A block that lasts between passes holds its features, and the basis they are in.
     lasts = False
     features: tuple[object, Array] | None = None
+    # Likewise a background's box, and the volume that it has for each noisy row.
+    log_volumes: tuple[Array, Array] | None = None
     notes = NO_NOTES
     _columns: Array | None = None
 

@@ -45,7 +45,10 @@ class Uniform(NamedTuple):
         """log(w/V), for the volume of the sides that a row has values in: (stack, b)."""
         log_sides = np.log(self.box[1] - self.box[0])
         if block.notes.errors is not None:
-            log_volumes = np.nansum(log_sides - np.log(self._blurred(block)[0]), 1)
+            if block.log_volumes is None or block.log_volumes[0] is not self.box:
+                logs = log_sides - np.log(self._blurred(block)[0])
+                block.log_volumes = self.box, np.nansum(logs, 1)
+            log_volumes = block.log_volumes[1]
         else:
             log_volumes = log_sides @ block.observed if block.n_missing else log_sides.sum()
         log_joint: Array = self.log_weights[:, None] - np.broadcast_to(log_volumes, block.size)
