@@ -1,7 +1,9 @@
 """The estimators on rows that are on a device."""
 
+import array_api_strict as strict
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 
 from riemgmm import Mixture
@@ -55,3 +57,19 @@ def test_what_an_estimator_cannot_do_on_a_device_is_refused(device):
 def test_a_cpu_tensor_gives_numpy_arrays_as_in_scikit_learn():
     rows = named("torch").torch.tensor(X, requires_grad=True)
     assert type(GaussianMixture().fit_predict(rows)) is np.ndarray
+
+
+def test_the_classifier_takes_classes_from_a_device(device):
+    classes = (X[:, 0] > 2).astype(int)
+    fitted, there = MixtureClassifier().fit(X, classes), device.put(classes)
+    assert MixtureClassifier().fit(X, there).mixture_ == fitted.mixture_
+    assert fitted.score(X, there, device.put(WEIGHTS)) == fitted.score(X, classes, WEIGHTS)
+
+
+def test_the_classifier_reads_host_arrays_under_dispatch(monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")
+    classes = (X[:, 0] > 2).astype(int)
+    with sklearn.config_context(array_api_dispatch=True):
+        rows, y = strict.asarray(X), strict.asarray(classes)
+        found = MixtureClassifier().fit(rows, y).score(rows, y)
+    assert found == MixtureClassifier().fit(X, classes).score(X, classes)

@@ -49,7 +49,8 @@ def ridge(reg_covar: Any, d: int, names: table.Names) -> Array | None:
     """`reg_covar` as one variance for each column, shape (d,)."""
     if reg_covar is None:
         return None
-    values = table.as_numbers(table.by_name(reg_covar, names, "reg_covar"), "reg_covar")
+    reg_covar = table.by_name(device.to_host(reg_covar), names, "reg_covar")
+    values = table.as_numbers(reg_covar, "reg_covar")
     if values.shape not in ((), (d,)) or not (values.min() >= 0 and values.max() < np.inf):
         raise ValueError(
             f"reg_covar must be a finite number of at least 0, or one for each of the {d} "
@@ -76,7 +77,8 @@ def fixed_parameters(fixed: FixedOption, init: Any, kind: CovarianceType, k: int
     if not isinstance(fixed, Mapping):
         fixed = dict.fromkeys(names, range(init.n_components))
     for name, components in fixed.items():
-        chosen = np.array(list(components) if np.iterable(components) else [components])
+        listed = device.to_host(components)
+        chosen = np.array(list(listed) if np.iterable(listed) else [listed])
         if chosen.size and not (
             chosen.dtype.kind in "iu" and set(chosen) <= set(range(init.n_components))
         ):

@@ -71,7 +71,7 @@ class MixtureClassifier(Versioned, ClassifierMixin, BaseEstimator):  # type: ign
         kind = choose("covariance_type", self.covariance_type, COVARIANCE_TYPES)
         for what, values in {"y": y, "sample_weight": sample_weight}.items():
             table.check_same_order(X, values, what)
-        X, y = validate_data(self, X, y, ensure_all_finite=False)
+        X, y = validate_data(self, device.to_host(X), device.to_host(y), ensure_all_finite=False)
         classes, codes = _encoded(y)
         owners = np.arange(len(classes)).repeat(self._sizes(classes))
         is_single = len(owners) == len(classes)
@@ -112,7 +112,7 @@ class MixtureClassifier(Versioned, ClassifierMixin, BaseEstimator):  # type: ign
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the labelled rows."""
-        y = column_or_1d(y)
+        y, sample_weight = column_or_1d(device.to_host(y)), device.to_host(sample_weight)
         known, predicted = _is_labelled(y), self.predict(X)
         check_consistent_length(y, predicted, sample_weight)
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
@@ -133,7 +133,7 @@ class MixtureClassifier(Versioned, ClassifierMixin, BaseEstimator):  # type: ign
     def _rows(self, X: Any) -> Any:
         check_is_fitted(self)
         device.require_host(X, "MixtureClassifier")
-        return validate_data(self, X, reset=False, ensure_all_finite=False)
+        return validate_data(self, device.to_host(X), reset=False, ensure_all_finite=False)
 
     def _by_class(self, rows: Array, labels: Array | None = None) -> Array:
         firsts = self.component_classes_.searchsorted(self.classes_)

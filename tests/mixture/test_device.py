@@ -363,6 +363,49 @@ def test_distant_rows_empty_components_and_idle_columns_are_scored_as_in_numpy(d
     assert device.get(mixture.responsibilities(device.put(X[:0]))).shape == (0, 4)
 
 
+@pytest.mark.usefixtures("small_blocks")
+def test_distant_rows_are_labelled_on_the_device(device, transfers):
+    X = truth().sample(300, rng=0) * np.resize([1, 1e9, 1e60], (300, 1))
+    assert_array_equal(device.get(truth().predict(device.put(X))), truth().predict(X))
+    assert sum(transfers) == X.shape[1]  # Each column's largest value, for the checks.
+
+
+def test_the_largest_integer_does_not_wrap_in_the_sample(device):
+    X = (1000 * truth(k=3).sample(600, rng=0)).astype(np.int64)
+    X[5, 0] = 2**63 - 1
+    rows = open_rows(device.put(X), None, Workers())
+    held = rows.holding(Dataset(rows, None, 3, Workers()).sample)
+    assert device.get(held.X).max() == 2.0**63
+
+
+def test_nothing_needs_what_cupy_or_cuda_lack(one_device, monkeypatch):
+    X, kind = abs(truth().sample(300, rng=0) * 100).astype(np.uint16), type(strict.asarray(0))
+    index = kind.__getitem__
+
+    def index_unless_unsigned(array, key):
+        gathers = isinstance(key, tuple) and any(isinstance(each, kind) for each in key)
+        assert not (gathers and array.dtype == strict.uint16)
+        return index(array, key)
+
+    monkeypatch.delattr(kind, "mT")
+    monkeypatch.setattr(kind, "__getitem__", index_unless_unsigned)
+    rows = one_device.put(X)
+    result = riemgmm.fit(rows, 2, rng=0)
+    assert_same_fit(result, riemgmm.fit(X, 2, rng=0))
+    assert riemgmm.standard_errors(result, rows, method="sandwich").means.min() > 0
+    assert result.mixture.regress([0], rows[:, :1]).shape == (300, 2)
+
+
+def test_options_and_columns_may_be_on_the_device(device):
+    X, first, ridge = truth().sample(300, rng=0), np.array([0]), np.array([1e-3, 2e-3, 3e-3])
+    ours, theirs = (
+        riemgmm.fit(X, 4, init=truth(), reg_covar=put(ridge), fixed={"weights": put(first)})
+        for put in (device.put, np.array)
+    )
+    assert ours.mixture == theirs.mixture
+    assert truth().marginal(device.put(first)) == truth().marginal(first)
+
+
 def test_parameters_and_single_rows_may_be_on_the_device(device):
     mixture, row = truth(), np.array([0.5])
     parameters = map(device.put, (mixture.weights, mixture.means, mixture.covariances))
@@ -426,6 +469,12 @@ def test_what_is_not_served_is_refused_by_name(device, message):
 def test_a_device_without_float64_is_refused():
     with pytest.raises(ValueError, match="no float64"):
         riemgmm.fit(named("no_float64").put(np.eye(5, dtype=np.float32)), 1)
+
+
+def test_weights_may_come_from_a_device_without_float64():
+    X, weights = truth().sample(50, rng=0), some_weights(50).astype(np.float32)
+    found = riemgmm.fit(X, 1, sample_weight=named("no_float64").put(weights))
+    assert found.mixture == riemgmm.fit(X, 1, sample_weight=weights).mixture
 
 
 def test_a_missing_extra_is_named(one_device, monkeypatch):

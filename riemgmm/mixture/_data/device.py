@@ -56,7 +56,7 @@ def refuse(what: str) -> NoReturn:
     """Raise for a model, an option or a method that only NumPy's kernels serve."""
     raise ValueError(
         f"Rows on a device cannot be used with {what}. Pass them as a NumPy array, "
-        "as by X.cpu().double().numpy() in PyTorch or X.get() in CuPy."
+        "as by X.detach().cpu().double().numpy() in PyTorch or X.get() in CuPy."
     )
 
 
@@ -67,12 +67,12 @@ def require_host(X: Any, *features: str) -> None:
 
 
 def to_host(values: Any) -> Any:
-    """`values` where NumPy can read them: for what is small beside the rows."""
+    """Another library's array as NumPy's, and anything else as it is. It is for small `values`."""
     if not is_on_device(values):
-        return detached(values)
+        return np.asarray(detached(values)) if _is_foreign(values) else values
     device, values = Device(values), detached(values)
-    if device.xp.isdtype(values.dtype, "real floating"):  # NumPy lacks some, such as bfloat16.
-        values = device.cast(values)
+    if device.xp.isdtype(values.dtype, "real floating") and values.dtype != device.xp.float64:
+        values = device.cast(values, np.float32)  # NumPy lacks some, such as bfloat16.
     return device.get(values)
 
 
@@ -87,18 +87,22 @@ def namespace(X: Any) -> Any:
 
 def in_kind_of(X: Any, values: Array) -> Any:
     """Results for rows that NumPy has read, as X's kind of array if that can hold float64."""
-    if (xp := namespace(X)) is np or not (_is_tensor(X) or _has_float64(xp, X.device)):
+    if (xp := namespace(X)) is np or not (_is_tensor(X) or has_float64(xp, X.device)):
         return values
     return xp.asarray(values, device=X.device)
 
 
-def _has_float64(xp: Any, place: Any) -> bool:
+def has_float64(xp: Any, place: Any) -> bool:
+    """Whether the library `xp` offers it there."""
     info = getattr(xp, "__array_namespace_info__", None)
     return info is not None and "float64" in info().dtypes(device=place, kind="real floating")
 
 
 class Device:
-    """The namespace `xp` and the `place` of an array. Only `get` waits for the device."""
+    """The namespace `xp` and the `place` of an array.
+
+    Code on a device avoids `.mT`, which CuPy lacks before version 14.
+    """
 
     def __init__(self, X: DeviceArray) -> None:
         try:
@@ -111,8 +115,6 @@ class Device:
         if _is_tensor(X) and X.layout != sys.modules["torch"].strided:
             raise ValueError("The tensor is sparse. Pass a dense one, such as X.to_dense().")
         self.xp, self.place = compat.array_namespace(X), compat.device(X)
-        if not _has_float64(self.xp, self.place):
-            refuse(f"the device {self.place}, which has no float64 for the exact passes")
         self._moves = compat.to_device if _is_tensor(X) or compat.is_cupy_array(X) else None
         self._types = {np.dtype(name): getattr(self.xp, name) for name in TYPES}
         self._is_host = X.__dlpack_device__()[0] == DLPACK_HOST
@@ -138,10 +140,11 @@ class Device:
         parts = np.split(self.get(self.xp.concat(flat)), ends[:-1])
         return [part.reshape(tuple(each.shape)) for part, each in zip(parts, arrays, strict=True)]
 
-    def block_rows(self, row_bytes: int) -> int:
-        """The rows of a block whose largest array has this many bytes for each."""
-        rows = (HOST_BYTES if self._is_host else ACCELERATOR_BYTES) // row_bytes
-        return rows // RUN * RUN or max(rows, 1)
+    def spans(self, n: int, row_bytes: int) -> list[slice]:
+        """n rows, cut into blocks whose largest array has this many bytes for each."""
+        most = (HOST_BYTES if self._is_host else ACCELERATOR_BYTES) // row_bytes
+        size = most // RUN * RUN or max(most, 1)
+        return [slice(start, min(start + size, n)) for start in range(0, n, size)]
 
     def multiplies_in_float32(self) -> bool:
         """Whether a product keeps all 24 bits just now, as it does not under TF32 or autocast."""

@@ -10,7 +10,7 @@ from riemgmm._arrays import Array
 from riemgmm._caching import cached_property
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.blocks import Block, BlockSizes, Extremes, Part
-from riemgmm.mixture._data.device import Device, DeviceArray, detached, refuse
+from riemgmm.mixture._data.device import Device, DeviceArray, detached, has_float64, refuse
 from riemgmm.mixture._data.rows import LocalRows, Rows, Sums
 from riemgmm.mixture._data.threads import Workers
 
@@ -22,6 +22,8 @@ MISSING_CELLS = "missing cells (NaN)"
 def as_matrix(X: DeviceArray) -> tuple[DeviceArray, Device]:
     """X as (n, d), not copied and with no gradient, and its device."""
     device = Device(X)
+    if not has_float64(device.xp, device.place):
+        refuse(f"the device {device.place}, which has no float64 for the exact passes")
     if not device.xp.isdtype(X.dtype, ("bool", "integral", "real floating")):
         raise ValueError(f"X holds {X.dtype} values. Convert them to real numbers.")
     return table.as_two_dimensional(detached(X)), device
@@ -66,7 +68,18 @@ class _Span:
         return int(self.index.stop - self.index.start)
 
     def __getitem__(self, chosen: Array) -> Array:
-        return self.source.fetch(np.arange(self.index.start, self.index.stop)[chosen])
+        positions = np.arange(len(self))[chosen]
+        if not len(positions):
+            return np.empty((0, self.source.width))
+        return self.source.device.get(self.on_device(positions))
+
+    def on_device(self, positions: Array | None) -> DeviceArray:
+        """All of them or some, as float64. CUDA cannot index every type, so that comes first."""
+        device = self.source.device
+        rows = device.cast(self.source.X[self.index, :])
+        if positions is None:
+            return rows
+        return device.xp.take(rows, device.put(positions, np.int64), axis=0)
 
     def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
         refuse("a method that reads all of them on the host")
@@ -81,11 +94,8 @@ class DevicePart(Part):
         return None if self.weights is None else self.weights.astype(float, copy=False)
 
     def extremes(self, counted: Array | None) -> Extremes:
-        source, index = self.rows.source, self.rows.index
-        device, xp = source.device, source.device.xp
-        rows = device.cast(source.X[index, :])
-        if counted is not None:
-            rows = xp.take(rows, device.put(counted, np.int64), axis=0)
+        device, rows = self.rows.source.device, self.rows.on_device(counted)
+        xp = device.xp
         reductions = xp.min, xp.max, xp.argmin, xp.argmax
         lowest, highest, *where = device.get_all([each(rows, axis=0) for each in reductions])
         if np.isnan(lowest).any():
@@ -109,23 +119,12 @@ class DeviceRows(Rows):
         self._weights = None if weights is None else device.put(weights)
 
     def holding(self, sample: LocalRows) -> "DeviceRows":
-        """The rows of `sample`, on this device and in the type that they came in."""
-        X = self.device.xp.astype(self.device.put(sample.X), self.X.dtype, copy=False)
-        rows = DeviceRows(X, self.device, sample.weights, self.workers)
+        """The rows of `sample`, on this device."""
+        rows = DeviceRows(self.device.put(sample.X), self.device, sample.weights, self.workers)
         return rows.restricted(sample.columns, False)
 
-    def fetch(self, positions: Array) -> Array:
-        """The rows at `positions` on the host, as float64 and with all their columns."""
-        if not len(positions):
-            return np.empty((0, self.width))
-        device = self.device
-        # `take` would copy all of an array that is not contiguous, in some libraries.
-        at, columns = device.put(positions[:, None], np.int64), np.arange(self.width)
-        return device.get(device.cast(self.X[at, device.put(columns, np.int64)]))
-
     def _spans(self, row_bytes: int) -> list[slice]:
-        size = self.device.block_rows(max(row_bytes, 8 * self.width))
-        return [slice(start, min(start + size, self.n)) for start in range(0, self.n, size)]
+        return self.device.spans(self.n, max(row_bytes, 8 * self.width))
 
     def map(self, task: Callable[[Part], T]) -> Iterator[T]:
         for span in self._spans(0):
@@ -145,7 +144,7 @@ class DeviceRows(Rows):
         return self.device.cast(self.X[counted : counted + 1, :])
 
     def blocks(self, row_bytes: int) -> Iterator[DeviceBlock]:
-        """All rows, for a task whose largest array has `row_bytes` for each. It never waits."""
+        """All rows, for a task whose largest array has `row_bytes` for each."""
         device, xp = self.device, self.device.xp
         columns = None if self.columns is None else device.put(self.columns, np.int64)
         for span in self._spans(row_bytes):

@@ -10,7 +10,7 @@ from riemgmm._arrays import Array
 from riemgmm.mixture._data import table
 from riemgmm.mixture._data.device import Device, DeviceArray, refuse
 from riemgmm.mixture._data.device_rows import MISSING_CELLS, DeviceBlock, DeviceRows
-from riemgmm.mixture._distribution.distant import DISTANT, distant_log_odds
+from riemgmm.mixture._distribution.distant import DISTANT, log_odds
 from riemgmm.mixture._estep.device_kernel import DeviceKernel, exponentiate
 from riemgmm.mixture._estep.features import FeatureKernel
 from riemgmm.mixture._model.family import Densities
@@ -24,13 +24,16 @@ class DeviceScorer:
         self.kernel = DeviceKernel(device, densities, plan)
 
     def _comparable(self, rows: DeviceArray, log_joint: DeviceArray) -> DeviceArray:
-        """As in `Scorer`. The distant rows, which are seldom any, are compared on the host."""
+        """As in `Scorer`."""
         device, xp = self.device, self.xp
         far = ~(xp.max(log_joint, axis=0) > -DISTANT)
         (at,) = xp.nonzero(far)
-        if not at.shape[0]:
+        if not (count := at.shape[0]):
             return log_joint
-        odds = device.put(distant_log_odds(self.densities, device.get(xp.take(rows, at, axis=0))))
+        own, distant = self.densities, xp.take(rows, at, axis=0)
+        means, whiteners, log_peaks = map(device.put, (own.means, own.whiteners, own.log_peaks))
+        blocks = (distant[span, :] for span in device.spans(count, own.whiteners.nbytes))
+        odds = xp.concat([log_odds(xp, means, whiteners, log_peaks, b) for b in blocks], axis=1)
         places = xp.where(far, xp.cumulative_sum(device.cast(far, np.int64)) - 1, 0)
         return xp.where(far, xp.take(odds, places, axis=1), log_joint)
 
@@ -46,7 +49,7 @@ class DeviceScorer:
 
     def responsibilities(self, rows: DeviceArray) -> DeviceArray:
         """Shape (b, k)."""
-        return self._normalized(rows, self.kernel.log_joint(rows)[0]).mT
+        return self.xp.matrix_transpose(self._normalized(rows, self.kernel.log_joint(rows)[0]))
 
     def uncertainty(self, rows: DeviceArray) -> DeviceArray:
         """Shape (b,). Summing the other shares keeps the digits of a small one."""
@@ -77,7 +80,7 @@ class DeviceScorer:
         if loadings is not None:
             weighted = self.xp.reshape(z * shares[:, None, None, :], (-1, rows.shape[0]))
             expected += self.device.put(np.hstack(list(loadings))) @ weighted
-        return expected.mT
+        return self.xp.matrix_transpose(expected)
 
     def impute(self, rows: DeviceArray) -> DeviceArray:
         """Shape (b, d). No cell is missing on a device."""

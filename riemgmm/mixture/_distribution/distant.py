@@ -1,5 +1,7 @@
 """Compare components at rows so far away that their squared distances round alike, or overflow."""
 
+from typing import Any
+
 import numpy as np
 
 from riemgmm._arrays import Array, cholesky, diagonals, invert_lower
@@ -17,8 +19,8 @@ def distant_log_odds(densities: Densities, rows: Array) -> Array:
     for i, seen in enumerate(patterns):
         own, marginal = np.flatnonzero(which == i), _marginal(densities, seen)
         for some in np.array_split(own, 1 + len(own) * marginal.whiteners.size // BLOCK_CELLS):
-            cells = rows[some][:, seen].reshape(len(some), 1, *marginal.means.shape[1:])
-            odds[:, some] = _log_odds(marginal, cells).T
+            parameters = marginal.means, marginal.whiteners, marginal.log_peaks
+            odds[:, some] = log_odds(np, *parameters, rows[some][:, seen])
     return odds
 
 
@@ -35,19 +37,33 @@ def _marginal(densities: Densities, seen: Array) -> Densities:
     return Densities(means, factors, invert_lower(factors), log_volumes, log_peaks)
 
 
-def _log_odds(densities: Densities, cells: Array) -> Array:
-    """By ‖z_j‖² − ‖z_r‖² = (z_j − z_r)·(z_j + z_r) for the nearest r, shape (b, k).
+def log_odds(xp: Any, means: Any, whiteners: Any, log_peaks: Any, rows: Any) -> Any:
+    """`distant_log_odds` of complete rows, in the arrays of the library `xp`.
 
-    With W = L⁻¹, z_j − z_r = (W_j − W_r)(x − μ_r) + W_j(μ_r − μ_j) has no large terms that cancel.
+    It uses ‖z_j‖² − ‖z_r‖² = (z_j − z_r)·(z_j + z_r) for the nearest r. With W = L⁻¹,
+    z_j − z_r = (W_j − W_r)(x − μ_r) + W_j(μ_r − μ_j) has no large terms that cancel.
     """
-    means, whiteners, alive = densities.means, densities.whiteners, densities.log_peaks > -np.inf
-    z = np.vecdot(whiteners, (cells - means)[..., None, :])
-    scales = np.where(alive, abs(z).max((2, 3), initial=1), np.inf).min(1)[:, None]
+
+    def times(matrices: Any, vectors: Any) -> Any:
+        return xp.vecdot(matrices, vectors[..., None, :])
+
+    def of_living(terms: Any) -> Any:
+        sums = xp.sum(terms, axis=(2, 3))
+        return xp.where((log_peaks > -np.inf) & ~xp.isnan(sums), sums, np.inf)
+
+    b, (_, g, e) = rows.shape[0], means.shape
+    cells = xp.reshape(rows, (b, 1, g, e))
+    z = times(whiteners, cells - means)
+    scales = 1 + xp.min(of_living(xp.abs(z)), axis=1, keepdims=True)
     z /= scales[..., None, None]
-    nearest = np.where(alive, (z * z).sum((2, 3)), np.inf).argmin(1)[:, None]
-    gaps = np.vecdot(whiteners - whiteners[nearest], (cells - means[nearest])[..., None, :])
-    gaps += np.vecdot(whiteners, (means[nearest] - means)[..., None, :])
-    excess = (gaps * (z + z[np.arange(len(z))[:, None], nearest])).sum((2, 3))
-    excess = np.where(alive, np.fmin(excess, np.inf), np.inf)
-    odds: Array = densities.log_peaks - 0.5 * scales * (excess - excess.min(1, keepdims=True))
-    return odds
+    nearest = xp.argmin(of_living(z * z), axis=1)
+    own_means, own_whiteners = (
+        xp.take(a, nearest, axis=0)[:, None, ...] for a in (means, whiteners)
+    )
+    own_z = xp.take_along_axis(
+        z, xp.broadcast_to(nearest[:, None, None, None], (b, 1, g, e)), axis=1
+    )
+    gaps = times(whiteners - own_whiteners, cells - own_means) + times(whiteners, own_means - means)
+    excess = of_living(gaps * (z + own_z))
+    odds = log_peaks - 0.5 * scales * (excess - xp.min(excess, axis=1, keepdims=True))
+    return xp.matrix_transpose(odds)

@@ -118,7 +118,7 @@ class DeviceReductions(Reductions):
 
         def products(block: DeviceBlock) -> Sums:
             gaps = device.xp.stack([a.logpdf(block.rows) - b.logpdf(block.rows) for a, b in there])
-            return (_weighted(gaps, block) @ gaps.mT,)
+            return (_weighted(gaps, block) @ device.xp.matrix_transpose(gaps),)
 
         return device.get_all(sum_blocks(products, there[0][0].blocks(self.rows, len(pairs))))[0]
 

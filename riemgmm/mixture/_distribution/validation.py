@@ -190,6 +190,7 @@ def check_loadings(loadings: Any, means: Array) -> Array:
 
 def column_positions(columns: Columns, d: int, names: table.Names) -> Array:
     """Distinct positions, from positions or names."""
+    columns = device.to_host(columns)
     wanted: list[Any] = list(columns) if np.iterable(columns) else [columns]
     positions = []
     for column in [columns] if isinstance(columns, str) else wanted:

@@ -110,7 +110,8 @@ class _Whitened:
         weighted = z * shares
         first, counts = total(weighted), xp.broadcast_to(total(shares), (*z.shape[:2], 1, 1))
         second = _row_products(device, weighted, z) if z.shape[2] > 1 else total(weighted * z)
-        upper, lower = xp.concat([second, first], axis=-1), xp.concat([first.mT, counts], axis=-1)
+        upper = xp.concat([second, first], axis=-1)
+        lower = xp.concat([xp.matrix_transpose(first), counts], axis=-1)
         return xp.concat([upper, lower], axis=-2)
 
     def moments(self, sums: Array) -> tuple[Array, float]:
@@ -126,12 +127,12 @@ def _row_products(device: Device, left: DeviceArray, right: DeviceArray) -> Devi
     """left·rightᵀ as float64, for (..., p, b) and (..., q, b). float32 adds one `RUN` at a time."""
     xp, whole = device.xp, left.shape[-1] // RUN * RUN
     if left.dtype == xp.float64 or not whole:
-        return device.cast(left @ right.mT)
+        return device.cast(left @ xp.matrix_transpose(right))
     a, b = (
         xp.moveaxis(xp.reshape(each[..., :whole], (*each.shape[:-1], -1, RUN)), -2, 0)
         for each in (left, right)
     )
-    products = xp.sum(a @ b.mT, axis=0, dtype=xp.float64)
+    products = xp.sum(a @ xp.matrix_transpose(b), axis=0, dtype=xp.float64)
     if whole < left.shape[-1]:
         products += _row_products(device, left[..., whole:], right[..., whole:])
     return products
@@ -186,7 +187,8 @@ class DeviceKernel:
 
     def log_joint(self, rows: DeviceArray) -> tuple[DeviceArray, list[DeviceArray]]:
         """log(w_j·p_j(xᵢ)), shape (K, b), for float64 `rows` (b, d); and each group's terms."""
-        columns = self.device.xp.reshape(rows.mT, (*self.shape[1:], -1))
+        xp = self.device.xp
+        columns = xp.reshape(xp.matrix_transpose(rows), (*self.shape[1:], -1))
         terms = [each.terms(columns) for each in self._groups]
         pairs = zip(self._groups, terms, strict=True)
         return self._joined([each.log_joint(own) for each, own in pairs]), terms

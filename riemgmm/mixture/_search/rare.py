@@ -1,6 +1,5 @@
 """Clusters that the sample missed, found among the rows that a mixture explains worst."""
 
-
 import numpy as np
 
 from riemgmm.mixture._distribution.reductions import Reductions
