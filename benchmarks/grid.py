@@ -1,9 +1,8 @@
 """Every interface against scikit-learn, on synthetic data over a wide range of sizes.
 
-The default fits are timed whole. The other fits share a k-means start.
- scikit-learn is charged the iterations that bring it within 1e-5 nats a
-row of riemgmm's likelihood, or of its own limit if that is lower. A ratio marked > is a lower
-bound: scikit-learn was stopped before it got there.
+The default fits are timed whole. The other fits share a k-means start, and scikit-learn is charged
+the iterations that bring it within 1e-5 nats a row of riemgmm's likelihood, or of its own limit if
+that is lower. A ratio marked > is a lower bound: scikit-learn was stopped before it got there.
 """
 
 import argparse

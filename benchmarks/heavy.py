@@ -1,6 +1,6 @@
 """Default against default on jobs that take scikit-learn minutes.
 
-Its count of iterations and its likelihood are cached, as the first run takes about half an hour.
+Its count of iterations and its likelihood are cached, as the first run can take an hour.
 Its k-means and its iterations are timed afresh, each at its better thread count.
 """
 
