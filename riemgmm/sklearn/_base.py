@@ -187,7 +187,7 @@ class MixtureEstimator(Versioned):
         return self._sums(*weighted_rows(self, X, sample_weight))
 
     def _sums(self, rows: Array, weights: Any) -> tuple[float, float, float]:
-        densities = np.asarray(device.to_host(self._log_densities(rows)))
+        densities = device.to_host(self._log_densities(rows))
         # No row on a device is empty, so there any column without NaN may stand for them.
         cells = np.zeros((len(densities), 1)) if device.is_on_device(rows) else np.asarray(rows)
         weights = Part(cells, weights, 0).row_weights()

@@ -66,7 +66,7 @@ def _from_data(
         diagonal = COVARIANCE_TYPES["diag"]
         variances = diagonal.compact(fit_quietly(X, 1, diagonal, options).mixture._blocks)
         cells = Mixture(np.full(k, 1 / k), means, variances.repeat(k, 0), "diag")
-        labels = np.asarray(device.to_host(cells.predict(X)))
+        labels = device.to_host(cells.predict(X))
         options = dataclasses.replace(
             options, init=labels if len(np.unique(labels)) == k else cells
         )

@@ -109,7 +109,7 @@ class DeviceScorer:
 
 
 def check_values(rows: DeviceRows, names: table.Names) -> None:
-    """Raise if a cell is missing, infinite or nearly so. It waits for the device once."""
+    """Raise if a cell is missing, infinite or nearly so. It fetches one value a column."""
     xp, largest = rows.device.xp, rows.device.put(np.zeros(rows.d))
     for block in rows.blocks(0):
         largest = xp.maximum(largest, xp.max(xp.abs(block.rows), axis=0))

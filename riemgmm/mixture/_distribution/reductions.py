@@ -79,7 +79,7 @@ def _difference_products(pairs: Pairs, block: Block) -> Sums:
 
 
 class DeviceReductions(Reductions):
-    """The same on a device. Each waits for it once."""
+    """The same on a device. Each fetches one array."""
 
     rows: DeviceRows
 
